@@ -1,0 +1,1 @@
+"""Formulas: from the text that people type to counts of atoms."""

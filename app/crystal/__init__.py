@@ -1,0 +1,1 @@
+"""Crystallography: crystal systems, space groups and cell geometry."""

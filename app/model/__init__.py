@@ -1,0 +1,1 @@
+"""The fitted model: its parts, how they predict and how they are stored."""
