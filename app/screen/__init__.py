@@ -1,0 +1,1 @@
+"""`mlattice screen`: a table of formulas in, the same table with cells out."""

@@ -1,0 +1,81 @@
+"""Runs the application on uvicorn workers, which gunicorn forks, watches and replaces.
+
+The model is loaded once, before the fork, so that the workers share its memory.
+"""
+
+import gc
+import logging
+import os
+import shutil
+import socket
+import tempfile
+from typing import Any, ClassVar
+
+from gunicorn.app.base import BaseApplication
+from joblib import cpu_count
+from uvicorn_worker import UvicornWorker
+
+from app.errors import MlatticeError
+from app.settings import Settings
+from app.web import logs
+
+_KEEP_ALIVE_SECONDS = 75  # longer than the 60 of most proxies
+
+
+class _Worker(UvicornWorker):  # type: ignore[misc]
+    CONFIG_KWARGS: ClassVar = {"access_log": False, "ws": "none", "proxy_headers": False}
+
+
+class _Server(BaseApplication):  # type: ignore[misc]
+    def __init__(self, application: Any, options: dict[str, Any]) -> None:
+        self._application, self._options = application, options
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Any:
+        return self._application
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        raise MlatticeError(
+            f"Cannot listen on {settings.host}, port {settings.port}: {error.strerror}. "
+            "Choose another with --host or --port."
+        ) from None
+
+
+def serve(settings: Settings) -> None:
+    """Serve until SIGTERM or Ctrl-C."""
+    logs.configure(settings.log_level)
+    scratch = tempfile.mkdtemp(prefix="mlattice-")
+    parent = os.getpid()
+    try:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = scratch  # read when prometheus_client is imported
+        from app.main import create_app
+
+        application = create_app(settings)
+        listener = _listen(settings)
+        workers = settings.workers or cpu_count()  # joblib's count obeys a container's CPU limit
+        address = f"http://{settings.host}:{listener.getsockname()[1]}"
+        logging.getLogger("mlattice").info("Serving at %s, with docs at %s/docs", address, address)
+        gc.freeze()  # else each worker's collector would touch, and so copy, the shared objects
+        options = {
+            "bind": f"fd://{listener.detach()}",
+            "workers": workers,
+            "worker_class": _Worker,
+            "worker_tmp_dir": scratch,
+            "graceful_timeout": settings.shutdown_timeout,
+            "keepalive": _KEEP_ALIVE_SECONDS,
+            "logconfig_dict": logs.configuration(settings.log_level),
+            "control_socket_disable": True,
+        }
+        _Server(application, options).run()
+    finally:
+        if os.getpid() == parent:  # workers leave through here too
+            shutil.rmtree(scratch, ignore_errors=True)
