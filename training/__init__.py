@@ -1,0 +1,1 @@
+"""Offline work: tables, fits and scores. It imports `app`, never the reverse."""

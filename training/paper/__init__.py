@@ -1,0 +1,1 @@
+"""The MLatticeABC paper, reproduced. The product's model uses nothing from here."""
