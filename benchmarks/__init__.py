@@ -1,0 +1,1 @@
+"""Speed and load measurements. All traffic stays on loopback. docs/speed.md has the results."""
