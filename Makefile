@@ -1,0 +1,39 @@
+# Both main targets set up .venv themselves. They need only Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: serve test lint openapi bench
+
+serve: .venv/.serve  ## make serve ARGS="--port 9000"
+	$(BIN)/mlattice serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+openapi: .venv/.serve
+	$(BIN)/python -c "import json; from app.main import app; \
+	open('docs/openapi.json', 'w').write(json.dumps(app.openapi(), indent=1) + '\n')"
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks.service
+	$(BIN)/python -m benchmarks.trees
+
+$(BIN)/python:
+	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed')"
+	$(PYTHON) -m venv .venv
+
+.venv/.serve: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing into .venv; this takes a minute or two the first time."
+	$(INSTALL) .
+	$(BIN)/python -c "from app.predictor import Predictor; Predictor.load().warm_up()"
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.serve
+	$(INSTALL) ".[$*]"
+	touch $@

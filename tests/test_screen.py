@@ -1,0 +1,161 @@
+import io
+import os
+import signal
+import subprocess
+import sys
+from datetime import datetime
+from itertools import islice
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from benchmarks import formulas
+from tests.support import ROOT, command, read_csv, until, write_csv
+
+CLEAN = "id,formula,crystal_system,z\n1,NaN,,\n2,Zz,,\n3,CuSO4·5H2O,triclinic,2\n"
+
+
+@pytest.fixture
+def screen(tmp_path, capsysbinary):
+    """Runs the command in this process, and returns its standard output or its error."""
+    from app.cli.main import main
+
+    def run(content, *options, name="in.csv"):
+        path = tmp_path / name
+        if content is not None:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        handler = signal.getsignal(signal.SIGTERM)
+        status = main(["screen", str(path), *map(str, options)])
+        signal.signal(signal.SIGTERM, handler)
+        return capsysbinary.readouterr()[bool(status)].decode()
+
+    return run
+
+
+def test_users_columns_and_order_stay_around_a_bad_row(screen, predictor):
+    rows = read_csv(screen(CLEAN))
+    assert [(row["id"], bool(row["error"])) for row in rows] == [("1", 0), ("2", 1), ("3", 0)]
+    expected = predictor.predict("NaN")
+    assert rows[0]["cell_formula"] == expected["cell_formula"]
+    assert [float(rows[0][name]) for name in ("a_low", "a_high")] == expected["intervals"]["a"]
+    assert (rows[0]["z"], rows[2]["predicted_z"]) == ("", "2")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        ("\ufeff" + CLEAN.replace(",", ";").replace("\n", "\r\n")).encode(),
+        ("Formula,,,\nRun 4; by the lab\n\n" + CLEAN.replace("\n", "\n,,,\n\n")).encode(),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r").encode(),
+    ],
+)
+def test_a_file_as_spreadsheets_save_it_gives_the_clean_result(screen, saved):
+    assert screen(saved) == screen(CLEAN)
+
+
+def test_columns_are_found_in_any_case_and_spacing(screen):
+    [row] = read_csv(screen(" FORMULA ;Space Group;Z\nZn0,9Mg0,1O;P63mc;2,0\n"))
+    assert (row["cell_formula"], row["crystal_system"]) == ("Mg0.2Zn1.8O2", "hexagonal")
+
+
+def test_a_list_on_standard_input_needs_no_header():
+    result = command("app", "screen", "-", input="MgO\n\nGa0,5In0,5As\n(Mg,Fe)O\n")
+    assert [bool(row["a"]) for row in read_csv(result.stdout)] == [True, True, False]
+    assert "2 predicted, 1 refused" in result.stderr
+
+
+def test_stray_quotes_and_extra_cells_lose_no_row(screen):
+    rows = read_csv(screen('formula,note\nMgO,"open\nCaO,x,y\nSrO,"two\nlines"\n'))
+    assert [row["note"] for row in rows] == ['"open', "x", "two\nlines"]
+    assert rows[1]["error"].endswith("extra cells are: y")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("name,mass\nMgO,40\n", "no 'formula' column"), ("", "empty"), ("formula,Formula\n", "two")],
+)
+def test_an_unclear_table_is_refused_with_the_cause(screen, content, cause):
+    assert cause in screen(content)
+
+
+def test_text_stays_text_in_a_spreadsheet(screen, tmp_path):
+    content = "formula,=note,shift\n=1+1,@SUM(A1),-1.5\n"
+    [row] = read_csv(screen(content))
+    assert (row["formula"], row["'=note"], row["shift"]) == ("'=1+1", "'@SUM(A1)", "-1.5")
+    screen(content, "-o", tmp_path / "out.xlsx")
+    cell = openpyxl.load_workbook(tmp_path / "out.xlsx").active["A2"]
+    assert (cell.value, cell.data_type) == ("=1+1", "s")
+
+
+def test_excel_is_read_from_the_sheet_with_formulas(screen, tmp_path):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet()
+    day = datetime(2026, 5, 1)
+    for row in (["Batch 4"], [], ["Formula", "z", "day", "sum"], ["MgO", 4.0, day, "=1+1"]):
+        sheet.append(row)
+    book.save(content)
+    screen(content.getvalue(), "-o", tmp_path / "out.xlsx", name="in.xlsx")
+    _, row = openpyxl.load_workbook(tmp_path / "out.xlsx").active.values
+    assert row[:5] == ("MgO", 4, day, "=1+1", "Mg4O4")
+
+
+def test_parquet_keeps_its_types(screen, tmp_path):
+    table = pd.DataFrame({"formula": ["NaN", None], "z": [None, 2.0], "n": [1, 2**60]})
+    screen(table.to_parquet(), "-o", tmp_path / "out.parquet", name="in.parquet")
+    result = pd.read_parquet(tmp_path / "out.parquet")
+    pd.testing.assert_frame_equal(result[table.columns], table)
+    assert result["error"].notna().tolist() == [False, True]
+
+
+def test_the_input_is_never_overwritten(screen, tmp_path):
+    (tmp_path / "link.csv").symlink_to(tmp_path / "in.csv")
+    assert "never overwritten" in screen(CLEAN, "-o", tmp_path / "link.csv")
+    assert (tmp_path / "in.csv").read_text() == CLEAN
+
+
+def numbered(path, n):
+    return write_csv(path, enumerate(islice(formulas.formulas(), n)), ["n", "formula"])
+
+
+def test_several_workers_give_what_one_gives(tmp_path):
+    path = numbered(tmp_path / "in.csv", 4500)
+    one, two = (command("app", "screen", path, "--workers", n).stdout for n in (1, 2))
+    assert one == two
+    assert len(read_csv(two)) == 4500
+
+
+def started(*arguments, **options):
+    line = [sys.executable, "-m", "app", "screen", *map(str, arguments)]
+    return subprocess.Popen(line, cwd=ROOT, **options)
+
+
+def test_an_interrupted_run_leaves_no_output(tmp_path):
+    with started("-", "-o", tmp_path / "out.csv", stdin=subprocess.PIPE) as process:
+        process.stdin.write(b"MgO\n" * 70_000)
+        process.stdin.flush()
+        until(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
+        process.terminate()
+        assert process.wait() == 130
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_cluster_loses_no_row_when_a_worker_is_killed(tmp_path):
+    from distributed import Client, LocalCluster
+
+    path, rows = numbered(tmp_path / "in.csv", 130_000), 130_000
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+        address = cluster.scheduler_address
+        with started(path, "--scheduler", address, "-o", tmp_path / "out") as process:
+            until(lambda: list(tmp_path.glob(".out*/part-00000001.parquet")))
+            busy = next(worker for worker, tasks in client.processing().items() if tasks)
+            victim = next(n for n in cluster.workers.values() if n.worker_address == busy)
+            os.kill(victim.pid, signal.SIGKILL)
+            assert process.wait() == 0
+    result = pd.read_parquet(tmp_path / "out")
+    assert result["n"].tolist() == list(map(str, range(rows)))
+    assert result["a"].notna().all()
