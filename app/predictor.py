@@ -69,8 +69,8 @@ class Predictor:
 
     def warm_up(self) -> None:
         """Run every compiled function once, so that no request waits for one."""
-        first, last = self.elements[0], self.elements[-1]
-        for formula in (f"{first}1", f"{first}0.25{last}0.75", f"{first}1.5{last}1.5"):
+        solid_solution = "".join(f"{symbol}0.5" for symbol in self.elements[-4:])
+        for formula in (self.elements[0], solid_solution):
             for fields in ({}, {"z": 1, "crystal_system": SYSTEM_NAMES[min(self.model.forests)]}):
                 self.predict(formula, top_k=2, **fields)
 

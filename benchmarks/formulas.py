@@ -34,7 +34,7 @@ def requests(kind: str, seed: int = 0) -> Iterator[dict[str, Any]]:
     for formula in formulas(seed):
         system = rng.choices(SYSTEM_NAMES, _SYSTEM_WEIGHTS)[0]
         part = rng.randint(1, 99)
-        yield {
+        kinds: dict[str, dict[str, Any]] = {
             "given": {"formula": formula, "crystal_system": system, "z": rng.choice((1, 2, 4))},
             "formula": {"formula": formula},
             "top5": {"formula": formula, "top_k": 5},
@@ -43,4 +43,5 @@ def requests(kind: str, seed: int = 0) -> Iterator[dict[str, Any]]:
                 "space_group": rng.choice(("P21/c", "Pnma", 12, 166, 225)),
             },
             "solution": {"formula": f"Sr{part / 100}La{(100 - part) / 100}{formula}"},
-        }[kind]
+        }
+        yield kinds[kind]

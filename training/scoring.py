@@ -1,6 +1,6 @@
 """Scores a model on a table. docs/accuracy.md defines each figure."""
 
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ def score(predictor: Predictor, table: pd.DataFrame) -> Scores:
     return scores
 
 
-def _percent(part: float) -> float:
+def _percent(part: SupportsFloat) -> float:
     return round(100 * float(part), 2)
 
 

@@ -89,8 +89,9 @@ def _as_stated(structure: Structure, stated: Composition, operations: list[Any])
     if not ratios:
         raise ValueError(f"its sites hold {found.formula}, but its formula is {stated.formula}")
     markers = [(name, op.operate(point) % 1) for name, point in _MARKERS for op in operations]
+    names, points = zip(*markers, strict=True)
     return Read(
-        Structure(structure.lattice, *map(list, zip(*markers, strict=True))),
+        Structure(structure.lattice, names, points),
         stated * max(1, round(median(ratios))),
         f"its sites hold {found.formula}, not {stated.formula}: the header is believed",
     )
@@ -104,7 +105,9 @@ def read_poscar(text: str) -> Read:
         )
         try:
             structure = Poscar.from_str(text, read_velocities=False).structure
-        except BadPoscarWarning:
+        except BadPoscarWarning as warning:
+            if "Elements" not in str(warning):
+                raise
             raise ValueError(
                 "it names no elements: add the line of symbols, as VASP 5 does"
             ) from None

@@ -4,6 +4,7 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -72,12 +73,18 @@ def _read(path: str, report: Report) -> list[dict[str, Any]]:
             try:
                 if len(cells) > len(table.header):
                     raise RefusalError("The row has more cells than the header.")
-                record = _record({name: cells[place] for name, place in columns.items()})
+                record = _record({name: _plain(name, cells[i]) for name, i in columns.items()})
             except RefusalError as refusal:
                 report(f"{path}, line {line}: {refusal}")
             else:
                 records.append(record | {"source": path, "line": line})
     return records
+
+
+def _plain(name: str, cell: Any) -> Any:
+    """Full-width text as ASCII. Formulas have their own rules, since ³ is no count."""
+    is_other_text = isinstance(cell, str) and not cell.isascii() and "formula" not in name
+    return normalize("NFKC", cell) if is_other_text else cell
 
 
 def _number(row: dict[str, Any], name: str, *, required: bool = True) -> float:

@@ -88,7 +88,8 @@ class Trial:
 
     def inference_outcomes(self) -> tuple[np.ndarray, np.ndarray]:
         """Each reply's `probability`, and whether all that it inferred is right."""
-        return np.array([r["probability"] for r in self.replies]), self.inferred().all(axis=1)
+        system, z = self.inferred().T
+        return np.array([reply["probability"] for reply in self.replies]), system & z
 
     def candidates(self) -> pd.DataFrame:
         """A row for each candidate: whether its group and z are right, and its cell a hit."""

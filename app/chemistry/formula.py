@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pymatgen.core import Composition
 
@@ -77,6 +77,7 @@ def parse(text: str) -> Formula:
     amounts: dict[int, float] = {}
     masses = []
     is_whole = True
+    element: Any
     for element, count in composition.items():
         symbol = element._name_  # `symbol` would give H for deuterium, and `name` is slow
         number = NUMBER[symbol]

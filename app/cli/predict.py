@@ -33,11 +33,10 @@ def predict(arguments: argparse.Namespace) -> int:
         results = Predictor.load(arguments.models).predict_many(requests)
 
     if arguments.export:
-        [result] = results
-        if "error" in result:
-            raise RefusalError(result["error"])
-        print(export(arguments.export, result, arguments.confidence), end="")
-        for warning in result["warnings"]:
+        if "error" in results[0]:
+            raise RefusalError(results[0]["error"])
+        print(export(arguments.export, results[0], arguments.confidence), end="")
+        for warning in results[0]["warnings"]:
             say(f"Warning: {warning}")
         return 0
     for index, result in enumerate(results):

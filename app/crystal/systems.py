@@ -1,6 +1,7 @@
 """The seven crystal systems."""
 
 from enum import IntEnum
+from unicodedata import normalize
 
 from app.errors import RefusalError
 
@@ -47,7 +48,7 @@ _BY_NAME["rhombohedral"] = _BY_NAME["trigonal"]
 def parse_system(name: str) -> int:
     """The `CrystalSystem` value of a name in any letter case."""
     try:
-        return _BY_NAME[name.strip().lower()]
+        return _BY_NAME[normalize("NFKC", name[:100]).strip().lower()]
     except KeyError:
         raise RefusalError(
             f"{name[:40]!r} is not a crystal system: use one of {', '.join(SYSTEM_NAMES)}.",

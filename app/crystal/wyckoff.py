@@ -24,7 +24,7 @@ def _pymatgen_table(name: str) -> dict[str, dict[str, int]]:
     return json.loads(gzip.decompress(path.read_bytes()))
 
 
-def _build_tables() -> tuple[np.ndarray, np.ndarray]:
+def _build_tables() -> tuple[np.ndarray, np.ndarray, dict[int, int]]:
     multiplicities, freedom = _pymatgen_table("multiplicities"), _pymatgen_table("params")
     free = np.zeros((231, 3 * _PERIOD), np.bool_)
     fixed = np.zeros((231, _MOST_SETS, 2), np.int32)
@@ -42,15 +42,18 @@ def _build_tables() -> tuple[np.ndarray, np.ndarray]:
                 for atoms, digits in sets
             ]
         fixed[group, : len(sets)] = sets
-    return free, fixed
+    general = {int(group): max(sizes.values()) for group, sizes in multiplicities.items() if sizes}
+    return free, fixed, general
 
 
-FREE, FIXED = _build_tables()
+FREE, FIXED, OPERATIONS = _build_tables()
 """FREE[group, n]: whether positions with a free coordinate, usable many times, can hold n atoms.
 
 FIXED[group, set]: a choice among the other positions, each usable once: the atoms that it holds,
 and a digit for how many it takes of each multiplicity. Two sets can both be taken when the set
 at the sum of their indices has the sum of their digits.
+
+OPERATIONS[group]: how many symmetry operations its conventional cell has.
 """
 
 

@@ -6,6 +6,7 @@ from itertools import islice
 
 from app.chemistry.formula import common_factor
 from app.crystal.systems import GROUP_RANGES, SYSTEM_OF_GROUP
+from app.crystal.wyckoff import OPERATIONS
 from app.engine.query import Query, misfit
 from app.errors import RefusalError
 from app.limits import MAX_ATOMS
@@ -18,6 +19,7 @@ _DOUBT = 0.02
 """Added to the forest's whole vote, which is about 1, so that a few faint votes prove little."""
 _UNSEEN = 0.002
 _LABELS_TRIED = 600
+_DISORDER_ONSET, _FLATTENING, _SYMMETRY_BIAS = 2.0, 0.5, 0.6
 
 
 def vote(query: Query, model: Model) -> Votes:
@@ -40,7 +42,24 @@ def vote(query: Query, model: Model) -> Votes:
         for (group, z), share in labels.items():
             label = group, z // factor * unit
             votes[label] = votes.get(label, 0) + share * scale
+    if votes and not query.formula.is_whole:
+        votes = _with_disorder(votes, query)
     return votes or dict(islice(unseen_labels(query, model), 3)) or _last_resort(query, model)
+
+
+def _with_disorder(votes: Votes, query: Query) -> Votes:
+    """End members vote for their ordered ground states, whose distortions disorder averages out.
+
+    So the vote is flattened, and leans to more symmetry per formula unit, the more the sites mix.
+    """
+    disorder = min(1.0, _DISORDER_ONSET * sum(min(n % 1, -n % 1) for n in query.formula.counts))
+    leaning = {
+        (group, z): share ** (1 - _FLATTENING * disorder)
+        * (OPERATIONS[group] / z) ** (_SYMMETRY_BIAS * disorder)
+        for (group, z), share in votes.items()
+    }
+    scale = sum(votes.values()) / sum(leaning.values())
+    return {label: share * scale for label, share in leaning.items()}
 
 
 def unseen_labels(query: Query, model: Model) -> Iterator[tuple[tuple[int, int], float]]:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
+from unicodedata import normalize
 
 import chardet
 
@@ -45,7 +46,7 @@ class Table:
 
 def column_key(name: Any) -> str:
     """A header without its case, spacing and bracketed unit: 'A (Å)' and 'a' are one column."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", str(name)).lower()
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", normalize("NFKC", str(name))).lower()
 
 
 def encoding_of(sample: bytes) -> str:

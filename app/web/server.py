@@ -7,6 +7,7 @@ import gc
 import logging
 import os
 import shutil
+import signal
 import socket
 import tempfile
 from typing import Any, ClassVar
@@ -22,11 +23,22 @@ from app.web import logs
 _KEEP_ALIVE_SECONDS = 75  # longer than the 60 of most proxies
 
 
-class _Worker(UvicornWorker):  # type: ignore[misc]
-    CONFIG_KWARGS: ClassVar = {"access_log": False, "ws": "none", "proxy_headers": False}
+class _Worker(UvicornWorker):
+    CONFIG_KWARGS: ClassVar = {
+        "access_log": False,
+        "ws": "none",
+        "proxy_headers": False,
+        "timeout_notify": 1,
+    }
+
+    async def callback_notify(self) -> None:
+        """A worker whose parent was killed stops too, and does not keep the port."""
+        self.notify()
+        if os.getppid() != self.ppid:
+            signal.raise_signal(signal.SIGTERM)
 
 
-class _Server(BaseApplication):  # type: ignore[misc]
+class _Server(BaseApplication):
     def __init__(self, application: Any, options: dict[str, Any]) -> None:
         self._application, self._options = application, options
         super().__init__()

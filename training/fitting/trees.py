@@ -105,16 +105,20 @@ def boost(bins: np.ndarray, target: np.ndarray, seed: int) -> tuple[np.ndarray, 
     }
     inputs = bins.astype(np.float32)
     inputs[:, features.PATTERNS : features.FAMILY] = 0  # hashes have no order
-    trees = [{"leaf_value": float(np.median(target))}]
-    if len(target) >= 100:  # fewer cells leave nothing to learn beyond the linear model
-        booster = lightgbm.train(settings, lightgbm.Dataset(inputs, target), BOOSTED_TREES)
-        trees = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
+    if len(target) < 100:  # so few cells leave nothing to learn beyond the linear model
+        return pack_boosted([{"tree_structure": {"leaf_value": float(np.median(target))}}])
+    booster = lightgbm.train(settings, lightgbm.Dataset(inputs, target), BOOSTED_TREES)
+    return pack_boosted(booster.dump_model()["tree_info"])
+
+
+def pack_boosted(trees: list[dict[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
+    """The slots and leaf values of LightGBM's dumped trees, which were fitted on bins."""
     slots = np.zeros((len(trees), _BOOSTED_LEAVES), np.int64)
     values = np.zeros(slots.shape, np.float32)
-    for index, root in enumerate(trees):
+    for index, tree in enumerate(trees):
         nodes: list[list[int]] = []
         leaves: list[float] = []
-        _flatten(root, nodes, leaves)
+        _flatten(tree["tree_structure"], nodes, leaves)
         slots[index] = _pack(_BOOSTED_LEAVES, *np.array(nodes).T)
         values[index, : len(leaves)] = leaves
     return slots, values

@@ -51,6 +51,7 @@ def paper_trials(table: pd.DataFrame, repeats: int, cubic_repeats: int) -> Itera
     """The fits behind the published tables, a whole repeat at a time."""
     groups = table.groupby("crystal_system").indices
     rows = {system: found for system, found in groups.items() if len(found) >= FEWEST_CELLS}
+    key: tuple[str, ...]
     for seed in range(max(repeats, cubic_repeats)):
         splits = {system: random_split(found, seed) for system, found in rows.items()}
         for system, target in published.R2_BY_SYSTEM:
