@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from typing import Any
+from typing import Any, cast
 
 from app.cli.running import say
 from app.errors import MlatticeError, RefusalError
@@ -22,7 +22,6 @@ def predict(arguments: argparse.Namespace) -> int:
     names = ("crystal_system", "space_group", "z", "top_k", "confidence")
     fields = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     requests = [{"formula": formula, **fields} for formula in arguments.formulas]
-    results: list[Any]
     if arguments.url:
         from app.cli.remote import predict_many
 
@@ -30,7 +29,7 @@ def predict(arguments: argparse.Namespace) -> int:
     else:
         from app.predictor import Predictor
 
-        results = Predictor.load(arguments.models).predict_many(requests)
+        results = cast("list[Any]", Predictor.load(arguments.models).predict_many(requests))
 
     if arguments.export:
         if "error" in results[0]:

@@ -46,7 +46,7 @@ class Table:
 
 def column_key(name: Any) -> str:
     """A header without its case, spacing and bracketed unit: 'A (Å)' and 'a' are one column."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", normalize("NFKC", str(name))).lower()
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", normalize("NFKC", str(name)[:200])).lower()
 
 
 def encoding_of(sample: bytes) -> str:
@@ -109,13 +109,13 @@ class _Header:
     optional: Collection[str]
     or_list: bool
 
-    def score(self, cells: list[Any]) -> tuple[int, int]:
-        """How many wanted columns and how many cells a row has; zeros if it has no key."""
+    def score(self, cells: list[Any]) -> tuple[int, int, int]:
+        """How many wanted columns, names and cells a row has; zeros if it has no key."""
         found = {column_key(cell) for cell in cells if isinstance(cell, str) and len(cell) < 50}
         if found.isdisjoint(map(column_key, self.keys)):
-            return 0, 0
+            return 0, 0, 0
         wanted = map(column_key, [*self.keys, *self.optional])
-        return len(found.intersection(wanted)), len(cells)
+        return len(found.intersection(wanted)), len(found - {""}), len(cells)
 
     def table(self, rows: Iterator[Row]) -> Table:
         """The rows below the best header."""
@@ -142,7 +142,7 @@ class _Header:
         lines = ["\t".join(cells) for cells in filled if cells]
         if not lines:
             raise MlatticeError(f"{self.name} is empty.")
-        tabular = [line for line in lines if _LOOKS_TABULAR.search(line)]
+        tabular = [line for line in lines if _LOOKS_TABULAR.search(line[:500])]
         if not self.or_list or (tabular and 2 * len(tabular) >= len(lines)):
             raise MlatticeError(
                 f"{self.name} has no '{key}' column: name one so in its header. "
@@ -174,8 +174,8 @@ def _open(stream: IO[bytes], name: str, header: _Header, stack: ExitStack) -> Ta
     )
     head = list(islice(text, _HEADER_WITHIN))
 
-    def best_score(separator: str) -> tuple[int, int]:
-        return max((header.score(cells) for _, cells in _records(head, separator)), default=(0, 0))
+    def best_score(separator: str) -> tuple[int, ...]:
+        return max((header.score(cells) for _, cells in _records(head, separator)), default=())
 
     return header.table(_records(chain(head, text), max(_SEPARATORS, key=best_score)))
 

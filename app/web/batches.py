@@ -7,7 +7,7 @@ from time import perf_counter
 from typing import Any
 
 import orjson
-from fastapi import HTTPException
+from fastapi import HTTPException, Request
 
 from app.predictor import CHUNK, Predictor
 from app.web import metrics
@@ -36,8 +36,8 @@ class Batches:
         finally:
             self._running -= 1
 
-    async def answer(self, items: list[Any]) -> bytes:
-        """The reply's JSON."""
+    async def answer(self, items: list[Any], request: Request) -> bytes:
+        """The reply's JSON. The work stops if the client hangs up."""
         parts, refused, done, size = [], 0, 0, 4
         while done < len(items):
             started = perf_counter()
@@ -47,5 +47,7 @@ class Batches:
             done += size
             size = max(1, min(CHUNK, int(size * _TURN_SECONDS / (perf_counter() - started))))
             await asyncio.sleep(0)
+            if len(parts) % 16 == 0 and await request.is_disconnected():
+                raise HTTPException(408, "The client hung up.")
         metrics.count_items(len(items) - refused, refused)
         return b'{"results":[%b]}' % b",".join(parts)

@@ -38,7 +38,7 @@ def add_routes(application: FastAPI, predictor: Predictor, settings: Settings) -
         check_key(request, settings)
         with batches.slot():
             items = validated(BatchRequest, await read_json(request, settings)).items
-            return Response(await batches.answer(items), media_type=_JSON)
+            return Response(await batches.answer(items, request), media_type=_JSON)
 
     @application.post("/export/{code}", response_class=PlainTextResponse, **openapi.EXPORT)
     async def export_input(request: Request, code: openapi.Code) -> Response:
