@@ -1,6 +1,7 @@
 """The one way from a request to a reply. Routes, commands and scoring all go through it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
@@ -9,6 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from app.chemistry.elements import SYMBOL
+from app.crystal import wyckoff
 from app.crystal.space_groups import space_group
 from app.crystal.systems import PARAMETERS, SYSTEM_NAMES, SYSTEM_OF_GROUP
 from app.engine import candidates, inference
@@ -24,7 +26,7 @@ from app.schemas import Candidate, Failure, Prediction, PredictRequest, explain,
 _GRAMS_PER_CM3 = 1.66053906892  # one atomic mass unit per Å³
 _MEASURES = (*PARAMETERS, "volume")
 _FEW_CELLS = 20
-CHUNK = 32
+CHUNK = 64
 """How many requests of a batch go through the steps together."""
 
 
@@ -60,7 +62,10 @@ class Predictor:
     @classmethod
     def load(cls, folder: Path | str | None = None) -> Self:
         """A predictor for the model in `folder`, or for the shipped one."""
-        return cls(store.load(Path(folder) if folder else None))
+        with ThreadPoolExecutor(1) as pool:
+            model = pool.submit(store.load, Path(folder) if folder else None)
+            wyckoff.fits(1, [1], 1)  # Numba's first call is slow: make it while the files unpack
+            return cls(model.result())
 
     @property
     def elements(self) -> list[str]:
@@ -195,6 +200,7 @@ class Predictor:
         calibration = self.model.calibration
         chances = [calibration.probability(one.share, CANDIDATE, query.mode) for one in found]
         total = max(1.0, sum(chances))
+        contents = {z: query.formula.times(z) for z in {one.z for one in found}}
         replies: list[Any] = [
             {
                 "probability": int(chance / total * 1e6) / 1e6 or 1e-6,
@@ -203,7 +209,7 @@ class Predictor:
                 "bravais_lattice": space_group(group).bravais_lattice,
                 "crystal_system": SYSTEM_NAMES[SYSTEM_OF_GROUP[group]],
                 "z": z,
-                "cell_formula": query.formula.times(z),
+                "cell_formula": contents[z],
                 **dict(zip(_MEASURES, cell, strict=True)),
             }
             for (_, group, z, cell), chance in zip(found, chances, strict=True)

@@ -1,6 +1,7 @@
 """The arguments of `mlattice`."""
 
 import argparse
+import gc
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -114,4 +115,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run `mlattice`."""
     # Nothing here multiplies large matrices, and idle BLAS threads count against CPU limits.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and replies make many objects and few cycles, so frequent collection only costs time.
+    gc.set_threshold(100_000)
     return running.run(_parser(), argv)

@@ -1,6 +1,7 @@
 """How both commands end: errors as one plain line, and signals as a clean stop."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -42,4 +43,5 @@ def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
         extra = "dask" if error.name in ("dask", "distributed") else "train"
         say(f'{parser.prog}: {error}. In the project\'s folder, run: pip install ".[{extra}]"')
         return 1
+    gc.freeze()  # spares the interpreter a slow last collection
     return int(status)

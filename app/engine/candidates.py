@@ -35,6 +35,7 @@ def find(
         (-share, next(order), label, False) for label, share in votes.items()
     ]
     heapq.heapify(queue)
+    last_place = sorted(votes.values())[-most] if len(votes) >= most else 0
     spare = (pair for pair in unseen_labels(query, model) if pair[0] not in votes)
     chosen: list[Found] = []
     while len(chosen) < most:
@@ -49,28 +50,29 @@ def find(
             if not query.fits(group, z):
                 continue
             many = most if query.group else min(most, 2 if is_open else 4)
+            if is_open and -worth * _REPEAT_WORTH < last_place:
+                many = 1  # a second cell could not get in
             cells = estimator(SYSTEM_OF_GROUP[group], z).distinct(group, many)
             for rank, (cell, part) in enumerate(cells):
                 found = Found(-worth * part, group, z, cell)
                 # A search that lacks the group or z gains from them even if the shape is off.
                 gain = -worth if is_open and not rank else found.share
                 heapq.heappush(queue, (-gain, next(order), found, False))
-        elif any(_is_same(entry, earlier) for earlier in chosen):
             continue
-        elif not marked_down and any(_repeats(query, entry, earlier) for earlier in chosen):
+        alike = [
+            earlier for earlier in chosen if earlier.group == entry.group and earlier.z == entry.z
+        ]
+        if any(is_hit(entry.cell, earlier.cell) for earlier in alike):
+            continue
+        # While the system or z is open, new labels matter most; after that, new shapes.
+        if not marked_down and (alike if is_open else _repeats_shape(entry, chosen)):
             heapq.heappush(queue, (worth * _REPEAT_WORTH, next(order), entry, True))
         else:
             chosen.append(entry)
     return sorted(chosen, key=lambda found: -found.share)
 
 
-def _is_same(one: Found, other: Found) -> bool:
-    return (one.group, one.z) == (other.group, other.z) and is_hit(one.cell, other.cell)
-
-
-def _repeats(query: Query, one: Found, other: Found) -> bool:
-    """While the system or z is open, new labels matter most; after that, new shapes."""
-    if query.system is None or query.z is None:
-        return (one.group, one.z) == (other.group, other.z)
-    cells = (without_setting(found.cell, query.system) for found in (one, other))
-    return is_hit(*cells)
+def _repeats_shape(found: Found, chosen: list[Found]) -> bool:
+    system = SYSTEM_OF_GROUP[found.group]
+    cell = without_setting(found.cell, system)
+    return any(is_hit(cell, without_setting(earlier.cell, system)) for earlier in chosen)

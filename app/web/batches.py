@@ -12,7 +12,7 @@ from fastapi import HTTPException, Request
 from app.predictor import CHUNK, Predictor
 from app.web import metrics
 
-_TURN_SECONDS = 0.004
+_TURN_SECONDS = 0.007
 
 
 class Batches:
