@@ -1,0 +1,69 @@
+"""Times `mlattice predict` and `mlattice screen` as users run them, small and large."""
+
+import argparse
+import csv
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import psutil
+from joblib import cpu_count
+
+from app.predictor import Predictor
+from benchmarks import formulas
+
+
+def _run(*arguments: object) -> tuple[float, float]:
+    """Seconds, and the peak memory in MB of all its processes, with shared pages counted once."""
+    started, peak = time.perf_counter(), 0
+    command = [sys.executable, "-m", "app", *map(str, arguments)]
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                process.wait(1)
+            with suppress(psutil.Error):
+                family = [process, *process.children()]
+                peak = max(peak, sum(member.memory_full_info().pss for member in family))
+    if process.wait():
+        raise RuntimeError(f"{command} failed")
+    return time.perf_counter() - started, peak / 1e6
+
+
+def main() -> None:
+    """Print one line for each trial."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the largest table")
+    largest = parser.parse_args().rows
+    predictor = Predictor.load()
+    predictor.warm_up()
+    sample = list(islice(formulas.requests("given", 1), 30_000))
+    started = time.perf_counter()
+    for start in range(0, len(sample), 1000):
+        predictor.predict_many(sample[start : start + 1000])
+    in_process = len(sample) / (time.perf_counter() - started)
+    print(f"in process, one core: {in_process:,.0f} formulas a second")
+    del predictor
+
+    for arguments in (["--help"], ["predict", "NaCl"], ["predict", "TiO2", "--top-k", "20"]):
+        print(f"{' '.join(arguments)}: {_run(*arguments)[0]:.2f} s")
+    trials = [(10, "csv"), (largest // 10, "csv"), (largest, "csv")]
+    with tempfile.TemporaryDirectory() as folder:
+        for rows, form in [*trials, (largest // 10, "parquet"), (largest // 10, "xlsx")]:
+            with Path(folder, "in.csv").open("w", newline="") as file:
+                writer = csv.DictWriter(file, list(sample[0]))
+                writer.writeheader()
+                writer.writerows(islice(formulas.requests("given"), rows))
+            seconds, memory = _run("screen", file.name, "-o", Path(folder, f"out.{form}"))
+            share = rows / seconds / cpu_count() / in_process
+            print(
+                f"screen, {rows:,} rows to {form}: {seconds:.1f} s, {memory:.0f} MB, "
+                f"{share:.0%} of the in-process rate on each core"
+            )
+
+
+if __name__ == "__main__":
+    main()
