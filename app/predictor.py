@@ -129,7 +129,7 @@ class Predictor:
             return _Settled(query, query.system, query.z, None, 1.0)
         votes = inference.vote(query, self.model)
         system, z, share = inference.most_probable(votes)
-        probability = self.model.calibration.probability(share, INFERENCE, query.mode)
+        [probability] = self.model.calibration.probabilities([share], INFERENCE, query.mode)
         return _Settled(query, system, z, votes, round(probability, 4))
 
     def _size(self, settled: _Settled) -> tuple[_Settled, Estimator]:
@@ -198,7 +198,7 @@ class Predictor:
                 'candidates. Try another z, or "auto".'
             )
         calibration = self.model.calibration
-        chances = [calibration.probability(one.share, CANDIDATE, query.mode) for one in found]
+        chances = calibration.probabilities([one.share for one in found], CANDIDATE, query.mode)
         total = max(1.0, sum(chances))
         contents = {z: query.formula.times(z) for z in {one.z for one in found}}
         replies: list[Any] = [
@@ -210,9 +210,17 @@ class Predictor:
                 "crystal_system": SYSTEM_NAMES[SYSTEM_OF_GROUP[group]],
                 "z": z,
                 "cell_formula": contents[z],
-                **dict(zip(_MEASURES, cell, strict=True)),
+                "a": a,
+                "b": b,
+                "c": c,
+                "alpha": alpha,
+                "beta": beta,
+                "gamma": gamma,
+                "volume": volume,
             }
-            for (_, group, z, cell), chance in zip(found, chances, strict=True)
+            for (_, group, z, (a, b, c, alpha, beta, gamma, volume)), chance in zip(
+                found, chances, strict=True
+            )
         ]
         return replies
 

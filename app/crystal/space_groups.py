@@ -67,6 +67,7 @@ def _tables() -> tuple[dict[int, SpaceGroup], dict[str, tuple[int, bool]]]:
     return groups, spellings
 
 
+@cache
 def space_group(number: int) -> SpaceGroup:
     """The group with this number, 1 to 230."""
     return _tables()[0][number]

@@ -47,7 +47,8 @@ def find(
         worth, _, entry, marked_down = heapq.heappop(queue)
         if not isinstance(entry, Found):
             group, z = entry
-            if not query.fits(group, z):
+            # Votes fit the end members, which is not yet the whole; and a lone one may be a guess.
+            if not (query.formula.is_whole and len(votes) > 1) and not query.fits(group, z):
                 continue
             many = most if query.group else min(most, 2 if is_open else 4)
             if is_open and -worth * _REPEAT_WORTH < last_place:

@@ -80,9 +80,10 @@ class Estimator:
     def distinct(self, group: int, most: int) -> list[tuple[list[float], float]]:
         """Up to `most` distinct cells in this space group, each with its share of the weight."""
         values, weights, _, log_volume, _ = self.pooled(group)
-        return [
-            (self._cell(cluster, log_volume).tolist(), cluster.item(7))
-            for cluster in consensus.clusters(values, weights, most)
+        clusters = consensus.clusters(values, weights, most)
+        return [  # by index, since running off the end of an array costs an exception
+            (self._cell(clusters[i], log_volume).tolist(), clusters.item(i, 7))
+            for i in range(len(clusters))
         ]
 
     def group_shares(self) -> dict[int, float]:

@@ -36,11 +36,11 @@ class Calibration:
     curves: np.ndarray  # (INFERENCE or CANDIDATE, mode, 3)
     widths: np.ndarray  # (2, system, parameter, level, 5): see `half_widths`
 
-    def probability(self, raw: float, kind: int, mode: int) -> float:
-        """The chance that goes with a raw share of the vote."""
+    def probabilities(self, raw: list[float], kind: int, mode: int) -> list[float]:
+        """The chance that goes with each raw share of the vote."""
         low, high, bias = self.curves[kind, mode].tolist()
-        x, y, _ = probability_terms(raw)
-        return 1 / (1 + math.exp(min(-low * x - high * y - bias, 50)))
+        terms = map(probability_terms, raw)
+        return [1 / (1 + math.exp(min(-low * x - high * y - bias, 50))) for x, y, _ in terms]
 
 
 @compiled
