@@ -6,13 +6,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self, cast
 
-import numpy as np
 from pydantic import ValidationError
 
 from app.chemistry.elements import SYMBOL
 from app.crystal import wyckoff
 from app.crystal.space_groups import space_group
-from app.crystal.systems import PARAMETERS, SYSTEM_NAMES, SYSTEM_OF_GROUP
+from app.crystal.systems import MEASURES, SYSTEM_NAMES, SYSTEM_OF_GROUP
 from app.engine import candidates, inference
 from app.engine.estimate import Estimator
 from app.engine.query import Query, resolve
@@ -24,7 +23,6 @@ from app.model.model import Model
 from app.schemas import Candidate, Failure, Prediction, PredictRequest, explain, problems, validated
 
 _GRAMS_PER_CM3 = 1.66053906892  # one atomic mass unit per Å³
-_MEASURES = (*PARAMETERS, "volume")
 _FEW_CELLS = 20
 CHUNK = 64
 """How many requests of a batch go through the steps together."""
@@ -40,6 +38,10 @@ class _Settled(NamedTuple):
     probability: float
 
 
+def _by_measure(values: list[Any]) -> dict[str, Any]:
+    return dict(zip(MEASURES, values, strict=True))
+
+
 class Predictor:
     """Predicts cells with one model version. It keeps no state, so threads may share it."""
 
@@ -48,8 +50,7 @@ class Predictor:
         self.version: str = model.manifest["version"]
         self._largest_cell = model.manifest["training"]["largest_cell_atoms"]
         cells = model.elements.cells
-        self._known = frozenset(np.flatnonzero(cells).tolist())
-        self._scarce = {number for number in self._known if cells[number] < _FEW_CELLS}
+        self._scarce = {number for number in model.known_elements if cells[number] < _FEW_CELLS}
         self._groups = frozenset(model.symmetry.common[:, 0].tolist())
         self._steps: list[Callable[[Any], Any]] = [
             self._resolve,
@@ -70,7 +71,7 @@ class Predictor:
     @property
     def elements(self) -> list[str]:
         """The symbols of the elements that the model has training data for."""
-        return [SYMBOL[number] for number in sorted(self._known)]
+        return [SYMBOL[number] for number in sorted(self.model.known_elements)]
 
     def warm_up(self) -> None:
         """Run every compiled function once, so that no request waits for one."""
@@ -118,7 +119,7 @@ class Predictor:
 
     def _resolve(self, fields: Any) -> Query:
         try:
-            return resolve(validated(PredictRequest, fields), self.model, self._known)
+            return resolve(validated(PredictRequest, fields), self.model)
         except ValidationError as error:
             found = problems(error)
             field = str(found[0]["loc"][0]) if found[0]["loc"] else "formula"
@@ -145,7 +146,7 @@ class Predictor:
     def _reply(self, shaped: tuple[Any, ...]) -> Prediction:
         (query, system, z, votes, probability), estimator, cell, bounds = shaped
         request = query.request
-        a, b, c, alpha, beta, gamma, volume = cell
+        volume = cell[-1]
         n_atoms = query.formula.n_atoms * z
         reply: dict[str, Any] = {
             "formula": request.formula,
@@ -156,16 +157,10 @@ class Predictor:
             "space_group": query.group or None,
             "inferred": ["crystal_system"] * (query.system is None) + ["z"] * (query.z is None),
             "probability": probability,
-            "a": a,
-            "b": b,
-            "c": c,
-            "alpha": alpha,
-            "beta": beta,
-            "gamma": gamma,
-            "volume": volume,
+            **_by_measure(cell),
             "volume_per_atom": volume / n_atoms,
             "density": query.formula.mass * z * _GRAMS_PER_CM3 / volume,
-            "intervals": dict(zip(_MEASURES, bounds, strict=True)),
+            "intervals": _by_measure(bounds),
             "candidates": [],
             "warnings": self._warn(query, n_atoms),
             "model_version": self.version,
@@ -210,17 +205,9 @@ class Predictor:
                 "crystal_system": SYSTEM_NAMES[SYSTEM_OF_GROUP[group]],
                 "z": z,
                 "cell_formula": contents[z],
-                "a": a,
-                "b": b,
-                "c": c,
-                "alpha": alpha,
-                "beta": beta,
-                "gamma": gamma,
-                "volume": volume,
+                **_by_measure(cell),
             }
-            for (_, group, z, (a, b, c, alpha, beta, gamma, volume)), chance in zip(
-                found, chances, strict=True
-            )
+            for (_, group, z, cell), chance in zip(found, chances, strict=True)
         ]
         return replies
 

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from app.chemistry.formula import common_factor, write
+from app.crystal import systems
 from app.crystal.cell import is_hit, without_setting
 from app.crystal.systems import PARAMETERS
 from app.predictor import Predictor
 from training.table import ground_states
 
-MEASURES = [*PARAMETERS, "volume"]
+MEASURES = list(systems.MEASURES)  # pandas would take a tuple for one column's name
 
 
 def requests(table: pd.DataFrame, given: str | None, *, with_z: bool) -> list[dict[str, Any]]:

@@ -6,6 +6,7 @@ from unicodedata import normalize
 from app.errors import RefusalError
 
 PARAMETERS = ("a", "b", "c", "alpha", "beta", "gamma")
+MEASURES = (*PARAMETERS, "volume")
 
 
 class CrystalSystem(IntEnum):

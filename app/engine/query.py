@@ -45,11 +45,11 @@ class Query:
         return list(islice((z for z in zs if self.fits(group, z)), most))
 
 
-def resolve(request: PredictRequest, model: Model, known_elements: frozenset[int]) -> Query:
+def resolve(request: PredictRequest, model: Model) -> Query:
     """Read `request`, or refuse it."""
     formula = parse(request.formula)
-    if not known_elements.issuperset(formula.numbers):
-        missing = ", ".join(SYMBOL[n] for n in formula.numbers if n not in known_elements)
+    if not model.known_elements.issuperset(formula.numbers):
+        missing = ", ".join(SYMBOL[n] for n in formula.numbers if n not in model.known_elements)
         raise RefusalError(f"The model has no training data for {missing}.")
     warnings = list(formula.warnings)
     system, group = _symmetry(request, model, warnings)

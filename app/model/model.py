@@ -1,6 +1,7 @@
 """One model version in memory."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,11 @@ class Model:
     """By `CrystalSystem`. A system that the training data lacks has none."""
     calibration: Calibration
     manifest: dict[str, Any]
+
+    @cached_property
+    def known_elements(self) -> frozenset[int]:
+        """The atomic numbers that the model has training data for."""
+        return frozenset(np.flatnonzero(self.elements.cells).tolist())
 
     def describe(self, numbers: np.ndarray, counts: np.ndarray, system: int) -> Described:
         """What `propose` needs to know of a cell's contents."""

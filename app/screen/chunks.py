@@ -6,7 +6,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from app.crystal.systems import PARAMETERS
+from app.crystal.systems import MEASURES, PARAMETERS
 from app.errors import MlatticeError
 from app.predictor import Predictor
 from app.tables.reading import column_key, is_missing
@@ -14,7 +14,6 @@ from app.tables.writing import delimited, inert
 
 REQUEST_COLUMNS = ("crystal_system", "space_group", "z")
 
-_MEASURES = (*PARAMETERS, "volume")
 ADDED: dict[str, type] = {
     "cell_formula": str,
     "z": int,
@@ -22,7 +21,7 @@ ADDED: dict[str, type] = {
     "probability": float,
     **dict.fromkeys(PARAMETERS, float),
     **dict.fromkeys(("volume", "volume_per_atom", "density"), float),
-    **{f"{name}_{end}": float for name in _MEASURES for end in ("low", "high")},
+    **{f"{name}_{end}": float for name in MEASURES for end in ("low", "high")},
     **dict.fromkeys(("inferred", "model_version", "warnings", "error"), str),
 }
 """The columns that follow the user's, with their types."""

@@ -49,7 +49,7 @@ def uncalibrated() -> Calibration:
 
 def usable(model: Model, table: pd.DataFrame) -> pd.DataFrame:
     """The rows whose elements and crystal system `model` has been fitted on."""
-    known = set(np.flatnonzero(model.elements.cells).tolist())
+    known = model.known_elements
     has_elements = table["parsed"].map(lambda formula: known.issuperset(formula.numbers))
     return table[has_elements.astype(bool) & table["system"].isin(list(model.forests))]
 
@@ -89,11 +89,10 @@ def _residuals(
     model: Model, table: pd.DataFrame, with_group: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The width's terms (cell, 7, 4), the log of each error (cell, 7), and the systems."""
-    known = frozenset(np.flatnonzero(model.elements.cells).tolist())
     terms, cells = np.zeros((len(table), 7, 4)), np.zeros((len(table), 7))
     pairs = zip(requests(table, "crystal_system", with_z=True), table["space_group"], strict=True)
     for i, (fields, group) in enumerate(pairs):
-        query = resolve(PredictRequest(**fields), model, known)
+        query = resolve(PredictRequest(**fields), model)
         estimator = Estimator(model, query, query.system or 0, fields["z"])
         cells[i], terms[i, :, :3], terms[i, :, 3] = estimator.best(group * with_group)
     true = true_cells(table, in_setting=with_group)
