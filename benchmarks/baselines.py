@@ -14,8 +14,8 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pymatgen.core import Composition
 
-from training.paper.features import Counts, feature_row
-from training.paper.learners import FOREST, learner
+from mlattice_train.paper.features import Counts, feature_row
+from mlattice_train.paper.learners import FOREST, learner
 
 TARGETS = ("a", "b", "c", "volume")
 app = FastAPI()

@@ -13,14 +13,14 @@ from pathlib import Path
 import psutil
 from joblib import cpu_count
 
-from app.predictor import Predictor
 from benchmarks import formulas
+from mlattice.predictor import Predictor
 
 
 def _run(*arguments: object) -> tuple[float, float]:
     """Seconds, and the peak memory in MB of all its processes, with shared pages counted once."""
     started, peak = time.perf_counter(), 0
-    command = [sys.executable, "-m", "app", *map(str, arguments)]
+    command = [sys.executable, "-m", "mlattice", *map(str, arguments)]
     with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with suppress(psutil.Error):

@@ -4,8 +4,8 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-from app.chemistry.elements import SYMBOL
-from app.crystal.systems import SYSTEM_NAMES
+from mlattice.chemistry.elements import SYMBOL
+from mlattice.crystal.systems import SYSTEM_NAMES
 
 _LEFT_OUT = {1, 2, *range(6, 11), *range(16, 19), *range(34, 37), 43, *range(52, 55), 61}
 _CATIONS = [symbol for number, symbol in SYMBOL.items() if number < 84 and number not in _LEFT_OUT]

@@ -70,7 +70,7 @@ def mlattice(
     models: Path | None = None, workers: int = 1, **others: Any
 ) -> AbstractContextManager[Server]:
     """`mlattice serve`, with its default settings unless `env` has others."""
-    arguments = ["app", "serve", "--workers", str(workers)]
+    arguments = ["mlattice", "serve", "--workers", str(workers)]
     return running(arguments + (["--models", str(models)] if models else []), **others)
 
 

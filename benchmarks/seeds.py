@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from pyxtal.msg import Error as PyxtalError
 
-from app.predictor import Predictor
 from examples.pyxtal_seeds import build
-from training.scoring import cell_errors
-from training.table import ground_states, read_tables
-from training.trial import MEASURES, requests
+from mlattice.predictor import Predictor
+from mlattice_train.scoring import cell_errors
+from mlattice_train.table import ground_states, read_tables
+from mlattice_train.trial import MEASURES, requests
 
 
 def held_out(path: str, n: int) -> list[tuple[str, Any]]:

@@ -11,8 +11,8 @@ from typing import Any
 
 import psutil
 
-from app.predictor import Predictor
 from benchmarks import baselines, formulas, harness
+from mlattice.predictor import Predictor
 
 _CONNECTIONS = 8
 _BATCH = 1000

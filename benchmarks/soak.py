@@ -14,9 +14,9 @@ import httpx
 import numpy as np
 import psutil
 
-from app.chemistry.elements import SYMBOL
 from benchmarks import formulas, harness
 from benchmarks.harness import post
+from mlattice.chemistry.elements import SYMBOL
 
 _HEADROOM = 512 << 20
 _BAD = [b"{", b"[]", {"formula": "Zz"}, {"formula": "Fe3+"}, {"formula": "KF", "z": 0}, {"f": 1}]

@@ -14,12 +14,12 @@ import treelite
 from onnx import TensorProto, helper
 from treelite import model_builder
 
-from app.chemistry.formula import parse
-from app.crystal.systems import parse_system
-from app.model import store
-from app.model.features import N_FEATURES
-from app.model.trees import BIN_SHIFT, FIELD_MASK, LEFT_SHIFT, BoostedTrees
 from benchmarks.formulas import formulas
+from mlattice.chemistry.formula import parse
+from mlattice.crystal.systems import parse_system
+from mlattice.model import store
+from mlattice.model.features import N_FEATURES
+from mlattice.model.trees import BIN_SHIFT, FIELD_MASK, LEFT_SHIFT, BoostedTrees
 
 Node = tuple[int, int, float, int, int]
 """A node's number, feature, threshold and two children; in a leaf, 0, its value, 0 and 0."""

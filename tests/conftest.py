@@ -2,8 +2,8 @@ import httpx
 import pytest
 from hypothesis import HealthCheck, settings
 
-from app.predictor import Predictor
 from benchmarks import harness
+from mlattice.predictor import Predictor
 from tests.support import command, made_up_cells, write_csv
 
 settings.register_profile(
@@ -45,7 +45,7 @@ def small_table(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_model(small_table, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "lab-1"
-    result = command("training", "fit", small_table, "-o", folder)
+    result = command("mlattice_train", "fit", small_table, "-o", folder)
     assert result.returncode == 0, result.stderr
     return folder
 

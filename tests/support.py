@@ -47,7 +47,7 @@ def read_csv(text):
 
 
 def command(package, *arguments, **options):
-    """Run `mlattice` (app) or `mlattice-train` (training) as a user would."""
+    """Run `mlattice` or `mlattice_train` as a user would."""
     line = [sys.executable, "-m", package, *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, cwd=ROOT, timeout=900, **options)
 

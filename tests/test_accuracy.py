@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from mlattice_train.scoring import calibration_error, cell_errors
+from mlattice_train.table import read_tables
+from mlattice_train.trial import Trial
 from tests.support import SHARED, needs_shared
-from training.scoring import calibration_error, cell_errors
-from training.table import read_tables
-from training.trial import Trial
 
 
 def test_errors_follow_their_definitions():

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from pymatgen.core import Lattice
 from pyxtal.symmetry import Group
 
-from app.crystal import wyckoff
-from app.crystal.cell import build_cell, shapes_of, volume_of
-from app.crystal.space_groups import parse_group, space_group
-from app.crystal.systems import SYSTEM_NAMES
-from app.errors import RefusalError
+from mlattice.crystal import wyckoff
+from mlattice.crystal.cell import build_cell, shapes_of, volume_of
+from mlattice.crystal.space_groups import parse_group, space_group
+from mlattice.crystal.systems import SYSTEM_NAMES
+from mlattice.errors import RefusalError
 from tests.support import PARAMETERS, check_cell
 
 cells = st.tuples(*[st.floats(2, 40)] * 3, *[st.floats(55, 125)] * 3).map(np.array)

@@ -11,10 +11,10 @@ import pandas as pd
 import pytest
 from pymatgen.core import Lattice, Structure
 
-from app.errors import MlatticeError
+from mlattice.errors import MlatticeError
+from mlattice_train import materials_project
+from mlattice_train.download import download
 from tests.support import METALS, command
-from training import materials_project
-from training.download import download
 
 KEY = "secret-key-0123456789"
 
@@ -107,7 +107,7 @@ def test_a_second_run_resumes_unless_the_database_changed(api, tmp_path, version
 def test_final_errors_are_plain_and_never_show_the_key(api, tmp_path, key, cause):
     api.failures = {0: [400]}
     arguments = ("download", "-o", tmp_path / "t.csv", "--url", api.url)
-    result = command("training", *arguments, env=os.environ | {"MP_API_KEY": key})
+    result = command("mlattice_train", *arguments, env=os.environ | {"MP_API_KEY": key})
     assert result.returncode == 1
     assert cause in result.stderr
     assert "wrong-key" not in result.stderr

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from sklearn.tree import ExtraTreeRegressor
 
-from app.errors import ModelError, RefusalError
-from app.model import store
-from app.model.features import N_FEATURES, to_bins
-from app.model.trees import ROW_SHIFT, BoostedTrees, walk
-from app.predictor import Predictor
+from mlattice.errors import ModelError, RefusalError
+from mlattice.model import store
+from mlattice.model.features import N_FEATURES, to_bins
+from mlattice.model.trees import ROW_SHIFT, BoostedTrees, walk
+from mlattice.predictor import Predictor
+from mlattice_train.fitting import pipeline, trees
+from mlattice_train.table import read_tables
 from tests.conftest import KEY
 from tests.support import HEADER, ROOT, bond, check_reply, command, made_up_cells, write_csv
-from training.fitting import pipeline, trees
-from training.table import read_tables
 
 
 def fitted(tmp_path, rows):
@@ -38,14 +38,14 @@ def test_a_fitted_model_is_served_over_http(locked_server):
 
 
 def test_the_same_seed_gives_the_same_files(small_table, small_model, tmp_path):
-    assert command("training", "fit", small_table, "-o", tmp_path / "again").returncode == 0
+    assert command("mlattice_train", "fit", small_table, "-o", tmp_path / "again").returncode == 0
     first, second = (store.read_manifest(path) for path in (small_model, tmp_path / "again"))
     assert first["files"] == second["files"]
 
 
 def test_a_version_is_never_overwritten(small_table, small_model):
     before = (small_model / "manifest.json").read_bytes()
-    result = command("training", "fit", small_table, "-o", small_model)
+    result = command("mlattice_train", "fit", small_table, "-o", small_model)
     assert result.returncode == 1
     assert "never overwritten" in result.stderr
     assert (small_model / "manifest.json").read_bytes() == before
@@ -103,7 +103,7 @@ def test_tables_join_and_a_compound_keeps_to_one_split(tmp_path):
 
 
 def test_evaluate_scores_and_warns_of_rows_that_were_fitted(small_table, small_model):
-    result = command("training", "evaluate", small_table, "--models", small_model, "--json")
+    result = command("mlattice_train", "evaluate", small_table, "--models", small_model, "--json")
     assert "flatter" in result.stderr
     assert json.loads(result.stdout)["formula_only"]["system_percent"] == 100
 
@@ -121,7 +121,7 @@ def test_evaluate_scores_and_warns_of_rows_that_were_fitted(small_table, small_m
 def test_a_broken_model_stops_the_start_and_is_named(small_model, tmp_path, name, damage, cause):
     folder = shutil.copytree(small_model, tmp_path / "1.0.0")
     damage(folder / name)
-    result = command("app", "serve", "--models", folder, "--port", 0)
+    result = command("mlattice", "serve", "--models", folder, "--port", 0)
     assert result.returncode == 1
     assert name in result.stderr
     assert cause in result.stderr

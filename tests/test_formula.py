@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.chemistry.elements import SYMBOL
-from app.chemistry.formula import parse
-from app.errors import RefusalError
+from mlattice.chemistry.elements import SYMBOL
+from mlattice.chemistry.formula import parse
+from mlattice.errors import RefusalError
 from tests.support import SHARED, needs_shared
 
 

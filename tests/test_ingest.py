@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from pymatgen.core import Composition, Lattice, Structure
 
+from mlattice_train.ingest import ingest
+from mlattice_train.table import PAPER_PARAMETERS, read_tables
 from tests.support import PARAMETERS, SHARED, command, needs_shared
-from training.ingest import ingest
-from training.table import PAPER_PARAMETERS, read_tables
 
 CIF = """data_made_up
 _symmetry_space_group_name_H-M '{group}'
@@ -42,7 +42,7 @@ def test_folders_and_archives_give_conventional_cells_and_list_bad_files(tmp_pat
     )
     (folder / "junk.cif").write_bytes(b"\x00\xff not a structure")
     archives = [shutil.make_archive(tmp_path / kind, kind, folder) for kind in ("zip", "gztar")]
-    result = command("training", "ingest", folder, *archives, "-o", tmp_path / "t.csv.gz")
+    result = command("mlattice_train", "ingest", folder, *archives, "-o", tmp_path / "t.csv.gz")
     table = read_tables([str(tmp_path / "t.csv.gz")], pytest.fail)
     assert sorted(table["formula"]) == ["K1.2Rb2.8F4"] * 3 + ["Rb4F4"] * 3
     assert set(table["a"]) == {5, 6}
@@ -50,7 +50,7 @@ def test_folders_and_archives_give_conventional_cells_and_list_bad_files(tmp_pat
     assert result.stderr.count("old.vasp: it names no elements") == 3
     assert (
         "already exists"
-        in command("training", "ingest", folder, "-o", tmp_path / "t.csv.gz").stderr
+        in command("mlattice_train", "ingest", folder, "-o", tmp_path / "t.csv.gz").stderr
     )
 
 

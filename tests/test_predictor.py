@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba.core.dispatcher import Dispatcher
 
-from app.chemistry.end_members import split
-from app.chemistry.formula import parse
-from app.crystal import wyckoff
-from app.crystal.systems import SYSTEM_NAMES
-from app.errors import RefusalError
 from benchmarks import formulas
+from mlattice.chemistry.end_members import split
+from mlattice.chemistry.formula import parse
+from mlattice.crystal import wyckoff
+from mlattice.crystal.systems import SYSTEM_NAMES
+from mlattice.errors import RefusalError
 from tests.support import ANIONS, METALS, ROOT, check_reply
 
 # Room-temperature cells, in Å, as handbooks give them.
@@ -190,7 +190,7 @@ def test_every_answer_is_valid_obeys_the_request_and_ignores_order(predictor, re
 def test_warming_up_leaves_nothing_to_compile():
     script = """
 from itertools import islice
-from app.predictor import Predictor
+from mlattice.predictor import Predictor
 from benchmarks.formulas import requests
 from tests.test_predictor import compiled_signatures
 predictor = Predictor.load()
@@ -204,6 +204,6 @@ assert compiled_signatures() == before > 0
 
 
 def compiled_signatures():
-    modules = [module for name, module in sys.modules.items() if name.startswith("app.")]
+    modules = [module for name, module in sys.modules.items() if name.startswith("mlattice.")]
     kernels = {v for module in modules for v in vars(module).values() if isinstance(v, Dispatcher)}
     return sum(len(kernel.signatures) for kernel in kernels)

@@ -5,7 +5,7 @@ from tests.support import command
 
 def test_the_whole_command_runs_on_a_sample_and_resumes(small_table, tmp_path):
     arguments = (
-        "training",
+        "mlattice_train",
         "reproduce",
         small_table,
         "-o",

@@ -19,7 +19,7 @@ CLEAN = "id,formula,crystal_system,z\n1,NaN,,\n2,Zz,,\n3,CuSO4·5H2O,triclinic,2
 @pytest.fixture
 def screen(tmp_path, capsysbinary):
     """Runs the command in this process, and returns its standard output or its error."""
-    from app.cli.main import main
+    from mlattice.cli.main import main
 
     def run(content, *options, name="in.csv"):
         path = tmp_path / name
@@ -62,7 +62,7 @@ def test_columns_are_found_in_any_case_and_spacing(screen):
 
 
 def test_a_list_on_standard_input_needs_no_header():
-    result = command("app", "screen", "-", input="MgO\n\nGa0,5In0,5As\n(Mg,Fe)O\n")
+    result = command("mlattice", "screen", "-", input="MgO\n\nGa0,5In0,5As\n(Mg,Fe)O\n")
     assert [bool(row["a"]) for row in read_csv(result.stdout)] == [True, True, False]
     assert "2 predicted, 1 refused" in result.stderr
 
@@ -123,13 +123,13 @@ def numbered(path, n):
 
 def test_several_workers_give_what_one_gives(tmp_path):
     path = numbered(tmp_path / "in.csv", 4500)
-    one, two = (command("app", "screen", path, "--workers", n).stdout for n in (1, 2))
+    one, two = (command("mlattice", "screen", path, "--workers", n).stdout for n in (1, 2))
     assert one == two
     assert len(read_csv(two)) == 4500
 
 
 def started(*arguments, **options):
-    line = [sys.executable, "-m", "app", "screen", *map(str, arguments)]
+    line = [sys.executable, "-m", "mlattice", "screen", *map(str, arguments)]
     return subprocess.Popen(line, cwd=ROOT, **options)
 
 

@@ -9,9 +9,9 @@ from pymatgen.core import Composition
 from pyxtal.lattice import Lattice
 from pyxtal.symmetry import Group
 
-from app.crystal.systems import PARAMETERS
 from benchmarks import formulas
 from benchmarks.seeds import held_out
+from mlattice.crystal.systems import PARAMETERS
 from tests.support import ROOT, SHARED, command, needs_shared
 
 REQUEST = {"formula": "CaTiO3", "space_group": "Pnma"}
@@ -59,7 +59,7 @@ def test_calypso_gets_the_volume_of_the_atoms_that_it_lists(client, volume):
 
 
 def test_the_command_exports_what_the_service_does(client):
-    result = command("app", "predict", "CaTiO3", "--space-group", "62", "--export", "cryspy")
+    result = command("mlattice", "predict", "CaTiO3", "--space-group", "62", "--export", "cryspy")
     assert result.stdout == exported(client, "cryspy")
 
 

@@ -131,8 +131,8 @@ def test_predicting_needs_the_key_but_health_does_not(locked_server, path):
 def test_an_internal_error_shows_no_traceback(small_model):
     from fastapi.testclient import TestClient
 
-    from app.main import create_app
-    from app.settings import Settings
+    from mlattice.settings import Settings
+    from mlattice.web.application import create_app
 
     application = create_app(Settings(models=small_model))
     application.get("/broken")(lambda: 1 / 0)

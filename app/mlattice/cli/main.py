@@ -1,0 +1,120 @@
+"""The arguments of `mlattice`."""
+
+import argparse
+import gc
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlattice import __version__
+from mlattice.cli import running
+from mlattice.exports import EXPORTERS
+
+
+def add_models_option(parser: argparse.ArgumentParser) -> None:
+    """Add `--models`."""
+    parser.add_argument(
+        "--models",
+        type=Path,
+        default=os.environ.get("MLATTICE_MODELS") or None,
+        metavar="DIR",
+        help="a model version, or a folder of them (default: the shipped model)",
+    )
+
+
+def _serve(arguments: argparse.Namespace) -> None:
+    from mlattice.settings import read_settings
+    from mlattice.web.server import serve
+
+    names = ("host", "port", "workers", "models")
+    serve(read_settings(**{name: getattr(arguments, name) for name in names}))
+
+
+def _predict(arguments: argparse.Namespace) -> int:
+    from mlattice.cli.predict import predict
+
+    return predict(arguments)
+
+
+def _screen(arguments: argparse.Namespace) -> None:
+    from mlattice.screen.run import screen
+
+    screen(
+        arguments.input,
+        arguments.output,
+        models=arguments.models,
+        confidence=arguments.confidence,
+        workers=arguments.workers,
+        scheduler=arguments.scheduler,
+    )
+
+
+def _confidence(text: str) -> float:
+    if not 0.5 <= float(text) <= 0.99:
+        raise argparse.ArgumentTypeError("must be from 0.5 to 0.99")
+    return float(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("mlattice", description="Unit cells from formulas.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    serve = commands.add_parser("serve", help="run the service")
+    serve.set_defaults(run=_serve)
+    serve.add_argument("--host", help="default: 127.0.0.1")
+    serve.add_argument("--port", type=int, help="default: 8000")
+    serve.add_argument("--workers", type=running.positive, metavar="N", help="default: one a core")
+
+    predict = commands.add_parser("predict", help="predict the cells of formulas")
+    predict.set_defaults(run=_predict)
+    predict.add_argument("formulas", nargs="+", metavar="FORMULA", help="such as NaCl or Na4Cl4")
+    predict.add_argument("-s", "--crystal-system", metavar="SYSTEM", help="default: inferred")
+    predict.add_argument("--space-group", metavar="G", help="a number, or a symbol such as P21/c")
+    predict.add_argument("-z", help="formula units in the conventional cell, or auto")
+    predict.add_argument("--top-k", type=int, metavar="K", help="list up to K candidates (to 20)")
+    form = predict.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print one line of JSON a formula")
+    form.add_argument(
+        "--export", type=str.lower, choices=EXPORTERS, help="print input for a search code"
+    )
+    predict.add_argument("--url", help="ask this running service, with MLATTICE_API_KEY if set")
+
+    screen = commands.add_parser("screen", help="add cells to a table or list of formulas")
+    screen.set_defaults(run=_screen)
+    screen.add_argument(
+        "input",
+        nargs="?",
+        default="-",
+        metavar="IN",
+        help="CSV, TSV, .xlsx, Parquet or one formula a line (default: standard input)",
+    )
+    screen.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="OUT",
+        help=".csv, .tsv, .xlsx or .parquet (default: CSV on standard output)",
+    )
+    where = screen.add_mutually_exclusive_group()
+    where.add_argument("--workers", type=running.positive, metavar="N", help="default: one a core")
+    where.add_argument(
+        "--scheduler", metavar="ADDRESS", help="use a Dask cluster; OUT is a new folder of Parquet"
+    )
+
+    for command in (predict, screen):
+        command.add_argument(
+            "--confidence", type=_confidence, default=0.9, help="of the intervals (default: 0.9)"
+        )
+    for command in (serve, predict, screen):
+        add_models_option(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `mlattice`."""
+    # Nothing here multiplies large matrices, and idle BLAS threads count against CPU limits.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and replies make many objects and few cycles, so frequent collection only costs time.
+    gc.set_threshold(100_000)
+    return running.run(_parser(), argv)

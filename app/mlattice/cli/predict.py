@@ -1,0 +1,71 @@
+"""`mlattice predict`."""
+
+import argparse
+import json
+from typing import Any, cast
+
+from mlattice.cli.running import say
+from mlattice.errors import MlatticeError, RefusalError
+from mlattice.exports import export
+
+_ROWS = [
+    *[(edge, edge, "Å", 3) for edge in "abc"],
+    *[(name, sign, "°", 2) for name, sign in (("alpha", "α"), ("beta", "β"), ("gamma", "γ"))],
+    ("volume", "volume", "Å³", 1),
+]
+
+
+def predict(arguments: argparse.Namespace) -> int:
+    """Print each formula's result. The status is 1 if any was refused."""
+    if arguments.export and len(arguments.formulas) > 1:
+        raise MlatticeError("--export writes one input file: give one formula.")
+    names = ("crystal_system", "space_group", "z", "top_k", "confidence")
+    fields = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    requests = [{"formula": formula, **fields} for formula in arguments.formulas]
+    if arguments.url:
+        from mlattice.cli.remote import predict_many
+
+        results = predict_many(arguments.url, requests)
+    else:
+        from mlattice.predictor import Predictor
+
+        results = cast("list[Any]", Predictor.load(arguments.models).predict_many(requests))
+
+    if arguments.export:
+        if "error" in results[0]:
+            raise RefusalError(results[0]["error"])
+        print(export(arguments.export, results[0], arguments.confidence), end="")
+        for warning in results[0]["warnings"]:
+            say(f"Warning: {warning}")
+        return 0
+    for index, result in enumerate(results):
+        if arguments.json:
+            print(json.dumps(result))
+        if "error" in result:
+            say(f"{result['formula']}: {result['error']}")
+        elif not arguments.json:
+            print("\n" * (index > 0) + _as_text(result, arguments.confidence))
+    return int(any("error" in result for result in results))
+
+
+def _as_text(result: dict[str, Any], confidence: float) -> str:
+    group = f", space group {result['space_group']}" if result["space_group"] else ""
+    size = f"z = {result['z']} ({result['cell_formula']})"
+    lines = [f"{result['formula']}: {result['crystal_system']}{group}, {size}"]
+    if result["inferred"]:
+        inferred = " and ".join(result["inferred"]).replace("_", " ")
+        lines.append(f"  inferred: {inferred}, with probability {result['probability']:.2f}")
+    for name, label, unit, digits in _ROWS:
+        low, high = result["intervals"][name]
+        interval = f"{confidence * 100:g}% interval {low:.{digits}f} to {high:.{digits}f}"
+        value = f"  {label:<8}{result[name]:>9.{digits}f} {unit:<6}"
+        lines.append(value + interval if low < high else value.rstrip())
+    lines.append(f"  {'density':<8}{result['density']:>9.3f} g/cm³")
+    if result["candidates"]:
+        heads = "".join(f"{f'{label}/{unit}':>10}" for _, label, unit, _ in _ROWS)
+        lines += ["", f"  {'probability':<13}{'space group':<18}{'z':>3}{heads}"]
+    for found in result["candidates"]:
+        group = f"{found['space_group_symbol']} ({found['space_group']})"
+        cell = "".join(f"{found[name]:>10.{digits}f}" for name, _, _, digits in _ROWS)
+        lines.append(f"  {found['probability']:<13.3f}{group:<18}{found['z']:>3}{cell}")
+    return "\n".join(lines + [f"  Warning: {warning}" for warning in result["warnings"]])

@@ -1,0 +1,47 @@
+"""How both commands end: errors as one plain line, and signals as a clean stop."""
+
+import argparse
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from mlattice.errors import MlatticeError
+
+
+def say(message: str) -> None:
+    """Tell the user something, on standard error."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def positive(text: str) -> int:
+    """An argument that is a whole number from 1."""
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
+    return int(text)
+
+
+def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    """Call the chosen subcommand's `run` with the arguments, and return the exit status."""
+    arguments = parser.parse_args(argv)
+    # A scheduler's SIGTERM must remove unfinished output, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = arguments.run(arguments) or 0
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        say(f"{parser.prog}: interrupted.")
+        return 130
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (MlatticeError, OSError) as error:
+        say(f"{parser.prog}: {error}")
+        return 1
+    except ModuleNotFoundError as error:
+        extra = "dask" if error.name in ("dask", "distributed") else "train"
+        say(f'{parser.prog}: {error}. In the project\'s folder, run: pip install ".[{extra}]"')
+        return 1
+    gc.freeze()  # spares the interpreter a slow last collection
+    return int(status)

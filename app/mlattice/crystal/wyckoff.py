@@ -1,0 +1,87 @@
+"""Whether a cell's atoms can fill a space group's Wyckoff positions."""
+
+import gzip
+import importlib.util
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlattice.jit import compiled
+
+_PERIOD = 192
+"""Every multiplicity divides this, so past 2 * _PERIOD what free positions can hold repeats."""
+_MOST_SETS, _DIGIT_BITS = 63, 5
+
+
+def _pymatgen_table(name: str) -> dict[str, dict[str, int]]:
+    # Found without importing the subpackage, which is slow to load.
+    package: Any = importlib.util.find_spec("pymatgen.analysis.prototypes")
+    path = Path(package.origin).with_name(f"wyckoff-position-{name}.json.gz")
+    return json.loads(gzip.decompress(path.read_bytes()))
+
+
+def _build_tables() -> tuple[np.ndarray, np.ndarray, dict[int, int]]:
+    multiplicities, freedom = _pymatgen_table("multiplicities"), _pymatgen_table("params")
+    free = np.zeros((231, 3 * _PERIOD), np.bool_)
+    fixed = np.zeros((231, _MOST_SETS, 2), np.int32)
+    free[:, 0] = True
+    for group in range(1, 231):
+        sizes, parameters = multiplicities[str(group)], freedom[str(group)]
+        for size in {sizes[letter] for letter in sizes if parameters[letter]}:
+            free[group] = np.logical_or.accumulate(free[group].reshape(-1, size)).ravel()
+        sets = [(0, 0)]
+        points = Counter(sizes[letter] for letter in sizes if not parameters[letter])
+        for kind, (size, number) in enumerate(points.items()):
+            sets = [
+                (atoms + n * size, digits + (n << _DIGIT_BITS * kind))
+                for n in range(number + 1)
+                for atoms, digits in sets
+            ]
+        fixed[group, : len(sets)] = sets
+    general = {int(group): max(sizes.values()) for group, sizes in multiplicities.items() if sizes}
+    return free, fixed, general
+
+
+FREE, FIXED, OPERATIONS = _build_tables()
+"""FREE[group, n]: whether positions with a free coordinate, usable many times, can hold n atoms.
+
+FIXED[group, set]: a choice among the other positions, each usable once: the atoms that it holds,
+and a digit for how many it takes of each multiplicity. Two sets can both be taken when the set
+at the sum of their indices has the sum of their digits.
+
+OPERATIONS[group]: how many symmetry operations its conventional cell has.
+"""
+
+
+@compiled
+def holds(free: np.ndarray, fixed: np.ndarray, group: int, counts: np.ndarray, z: int) -> bool:
+    """Whether the group's positions hold `z` times `counts`, each element on its own positions."""
+    n_sets = 1
+    while n_sets < _MOST_SETS and fixed[group, n_sets, 0]:
+        n_sets += 1
+    options = 1  # a bit for each set that the elements so far could have taken
+    for count in counts:
+        atoms = round(count * z)
+        atoms = min(atoms, 2 * _PERIOD + atoms % _PERIOD)
+        if free[group, atoms]:
+            continue
+        before, options = options, 0
+        for more in range(1, n_sets):
+            rest = atoms - fixed[group, more, 0]
+            if rest >= 0 and free[group, rest]:
+                for taken in range(n_sets - more):
+                    digits = fixed[group, taken, 1] + fixed[group, more, 1]
+                    if before >> taken & 1 and fixed[group, taken + more, 1] == digits:
+                        options |= 1 << taken + more
+        if not options:
+            return False
+    return True
+
+
+def fits(group: int, counts: Sequence[float], z: int) -> bool:
+    """Whether `group` can hold `z` times these whole counts."""
+    return holds(FREE, FIXED, group, np.array(counts, np.float64), z)

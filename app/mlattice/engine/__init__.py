@@ -1,0 +1,1 @@
+"""The steps from a request to a reply, which `mlattice.predictor` runs in order."""

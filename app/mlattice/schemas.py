@@ -1,0 +1,188 @@
+"""Requests and replies. The OpenAPI page is built from these descriptions."""
+
+from itertools import islice
+from typing import Annotated, Any, Literal, TypeVar, cast
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic_core import ErrorDetails, PydanticCustomError
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
+
+from mlattice.crystal.systems import SYSTEM_NAMES
+from mlattice.limits import MAX_ATOMS, MAX_BATCH, MAX_CANDIDATES, MAX_FORMULA_LENGTH
+
+_LARGEST_Z = 1_000_000
+_MOST_FIELDS = 20
+Request = TypeVar("Request", bound=BaseModel)
+
+
+def _no_truth_values(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise PydanticCustomError("number_type", "Input should be a number, not true or false")
+    return value
+
+
+def _z(value: Any) -> Any:
+    if isinstance(value, str):
+        value = value.strip().lower()
+        if value.replace(".", "", 1).isdecimal():
+            value = float(value)
+    if value is None or value == "auto":
+        return value
+    if type(value) in (int, float) and 1 <= value <= _LARGEST_Z and value % 1 == 0:
+        return int(value)
+    raise PydanticCustomError(
+        "z_value",
+        f'Input should be "auto" or a whole number from 1, for at most {MAX_ATOMS:,} atoms',
+    )
+
+
+def _space_group(value: Any) -> Any:
+    if type(value) is float and value.is_integer():
+        return int(value)
+    if value is None or type(value) in (int, str):
+        return value
+    raise PydanticCustomError("space_group_type", "Input should be a number or a symbol")
+
+
+class PredictRequest(BaseModel):
+    """A formula, and whatever else is known of the crystal."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    formula: str = Field(
+        description="Such as NaCl, Ca(OH)2, CuSO4·5H2O or La0.7Sr0.3MnO3. Without `z`, whole "
+        "counts that share a factor (Na4Cl4) are the cell's contents.",
+        json_schema_extra={"minLength": 1, "maxLength": MAX_FORMULA_LENGTH},
+    )
+    crystal_system: str | None = Field(
+        None,
+        description=f"One of {', '.join(SYSTEM_NAMES)}, in any letter case; rhombohedral means "
+        "trigonal. Inferred if absent.",
+    )
+    space_group: Annotated[int | str | None, BeforeValidator(_space_group)] = Field(
+        None,
+        description="A number from 1 to 230, or a Hermann–Mauguin symbol such as Fm-3m or P21/c. "
+        "It implies the crystal system.",
+    )
+    z: Annotated[
+        int | Literal["auto"] | None,
+        BeforeValidator(_z),
+        WithJsonSchema(
+            {"anyOf": [{"type": "integer", "minimum": 1}, {"const": "auto"}, {"type": "null"}]}
+        ),
+    ] = Field(
+        None,
+        description="How many times the formula, as written, occurs in the conventional cell. "
+        '"auto" infers it for any formula.',
+    )
+    top_k: Annotated[int, Field(ge=0, le=MAX_CANDIDATES), BeforeValidator(_no_truth_values)] = (
+        Field(0, description="How many candidate cells to return.")
+    )
+    confidence: float = Field(
+        0.9, ge=0.5, le=0.99, allow_inf_nan=False, description="Coverage of the intervals."
+    )
+
+
+def validated(kind: type[Request], fields: Any) -> Request:
+    """`fields` as a request, or pydantic's `ValidationError`."""
+    if isinstance(fields, dict) and len(fields) > _MOST_FIELDS:  # each unknown one costs an error
+        fields = dict(islice(fields.items(), _MOST_FIELDS))
+    return cast("Request", kind.__pydantic_validator__.validate_python(fields))
+
+
+def explain(error: ErrorDetails, *, is_batch: bool = False) -> str:
+    """One of pydantic's errors as a sentence that names the field."""
+    if error["type"] == "extra_forbidden":
+        known = ", ".join((BatchRequest if is_batch else PredictRequest).model_fields)
+        return f"Unknown field {str(error['loc'][-1])[:40]!r}: the fields are {known}."
+    if error["type"] == "model_type":
+        example = '{"items": [{"formula": "NaCl"}]}' if is_batch else '{"formula": "NaCl"}'
+        return f"A request is an object such as {example}."
+    if error["type"] == "too_long":
+        return f"A batch holds at most {MAX_BATCH} items: split it."
+    return "".join(f"{name}: " for name in error["loc"][-1:]) + error["msg"] + "."
+
+
+def problems(error: ValidationError) -> list[ErrorDetails]:
+    """The first few things wrong with a request."""
+    return error.errors(include_url=False, include_context=False, include_input=False)[:5]
+
+
+def _about(description: str) -> Any:
+    return Field(description=description)
+
+
+class Cell(TypedDict):
+    """A conventional cell."""
+
+    cell_formula: Annotated[str, _about("Every atom of the conventional cell.")]
+    z: Annotated[int, _about("How many times the formula, as written, occurs in the cell.")]
+    crystal_system: Annotated[str, _about("The crystal system. Trigonal uses hexagonal axes.")]
+    a: Annotated[float, _about("Edge a, in Å.")]
+    b: Annotated[float, _about("Edge b, in Å.")]
+    c: Annotated[float, _about("Edge c, in Å.")]
+    alpha: Annotated[float, _about("The angle between b and c, in degrees.")]
+    beta: Annotated[float, _about("The angle between a and c, in degrees.")]
+    gamma: Annotated[float, _about("The angle between a and b, in degrees.")]
+    volume: Annotated[float, _about("The volume of this very cell, in Å³.")]
+
+
+class Candidate(Cell):
+    """A plausible cell, in its space group's standard setting."""
+
+    probability: Annotated[
+        float,
+        _about("The chance that the group and z are right, edges within 5% and angles within 5°."),
+    ]
+    space_group: Annotated[int, _about("The space group's number.")]
+    space_group_symbol: Annotated[str, _about("Its Hermann–Mauguin symbol.")]
+    bravais_lattice: Annotated[str, _about("Family and centring, such as cF or hR.")]
+
+
+class Intervals(TypedDict):
+    """Lower and upper bounds. They hold if what was inferred is right."""
+
+    a: Annotated[tuple[float, float], _about("In Å.")]
+    b: Annotated[tuple[float, float], _about("In Å.")]
+    c: Annotated[tuple[float, float], _about("In Å.")]
+    alpha: Annotated[tuple[float, float], _about("In degrees.")]
+    beta: Annotated[tuple[float, float], _about("In degrees.")]
+    gamma: Annotated[tuple[float, float], _about("In degrees.")]
+    volume: Annotated[tuple[float, float], _about("In Å³.")]
+
+
+class Prediction(Cell):
+    """The best single estimate of the cell, for its crystal system and z."""
+
+    formula: Annotated[str, _about("The request's formula.")]
+    n_atoms: Annotated[float, _about("Atoms in the cell; fractional if sites are partly empty.")]
+    space_group: Annotated[int | None, _about("The request's space group, as a number.")]
+    inferred: Annotated[list[str], _about("Which of crystal_system and z were inferred.")]
+    probability: Annotated[float, _about("The chance that they are right; 1 if there are none.")]
+    volume_per_atom: Annotated[float, _about("In Å³.")]
+    density: Annotated[float, _about("In g/cm³.")]
+    intervals: Annotated[Intervals, _about("Bounds with the requested coverage.")]
+    candidates: Annotated[list[Candidate], _about("Up to top_k cells, most probable first.")]
+    warnings: Annotated[list[str], _about("Sentences on guesses made and limits reached.")]
+    model_version: Annotated[str, _about("The version of the model that answered.")]
+
+
+class Failure(TypedDict):
+    """A batch item that was refused."""
+
+    formula: Annotated[str | None, _about("The item's formula, if it had one.")]
+    error: Annotated[str, _about("The cause and, where there is one, the fix.")]
+
+
+class BatchRequest(BaseModel):
+    """Many requests, each answered or refused on its own."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    items: list[Any] = Field(max_length=MAX_BATCH, description="Requests as for /predict.")
+
+
+class BatchReply(TypedDict):
+    """The answers to a batch."""
+
+    results: Annotated[list[Prediction | Failure], _about("One for each item, in order.")]

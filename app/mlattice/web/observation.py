@@ -1,0 +1,62 @@
+"""Gives each request an id, a log line and its metrics, and keeps tracebacks out of replies."""
+
+import logging
+import os
+import re
+from time import perf_counter
+
+from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from mlattice.web import metrics
+
+_LOG = logging.getLogger("mlattice")
+_SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
+
+
+class Observation:
+    """Plain ASGI middleware, which costs far less than Starlette's `BaseHTTPMiddleware`."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass one connection's event on."""
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        started, status, failure = perf_counter(), 0, None
+        request_id = dict(scope["headers"]).get(b"x-request-id")
+        if not (request_id and _SAFE_ID.fullmatch(request_id)):
+            request_id = os.urandom(8).hex().encode()
+
+        async def send_marked(message: Message) -> None:
+            nonlocal status
+            if not status:
+                status = message["status"]
+                message["headers"] = [
+                    *message["headers"],
+                    (b"x-request-id", request_id),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
+            await send(message)
+
+        try:
+            await self.app(scope, receive, send_marked)
+        except Exception as error:  # noqa: BLE001 - logged below, with the request's id
+            failure = error
+            if not status:
+                detail = f"Internal error. The log has it under request {request_id.decode()}."
+                await JSONResponse({"detail": detail}, 500)(scope, receive, send_marked)
+        seconds = perf_counter() - started
+        metrics.count_request(getattr(scope.get("route"), "path", "other"), status, seconds)
+        level = logging.ERROR if failure else logging.INFO
+        if _LOG.isEnabledFor(level):
+            fields = {
+                "request_id": request_id.decode(),
+                "method": scope["method"],
+                "path": scope["path"][:200],
+                "status": status,
+                "ms": round(seconds * 1000, 2),
+            }
+            _LOG.log(level, "request", exc_info=failure, extra={"fields": fields})

@@ -1,0 +1,137 @@
+"""The reproduction's tables, in Markdown, with the published value beside ours."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
+
+from mlattice_train.paper import published
+from mlattice_train.paper.comparison import Duel, entries
+from mlattice_train.paper.trials import Outcome
+from mlattice_train.scoring import cell_errors
+from mlattice_train.trial import MEASURES
+
+_SIGNS = {"alpha": "α", "beta": "β", "gamma": "γ", "volume": "V"}
+_OVERALL = {
+    "median_edge_error_percent": "Median edge error, %",
+    "mean_edge_error_angstrom": "Mean absolute edge error, Å",
+    "hits_percent": "Hits, %",
+    "mean_volume_error_percent": "Mean volume error, %",
+}
+
+
+def _markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+
+
+def _spread(values: Sequence[float]) -> str:
+    return f"{np.mean(values):.3f}" + (
+        f" ± {np.std(values, ddof=1):.3f}" if len(values) > 1 else ""
+    )
+
+
+def _by_key(outcomes: list[Outcome], kind: str) -> dict[tuple[str, ...], list[Outcome]]:
+    groups = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.trial.key[0] == kind:
+            groups[outcome.trial.key[1:]].append(outcome)
+    return groups
+
+
+def _r2(runs: list[Outcome]) -> str:
+    return _spread([r2_score(run.true, run.predicted) for run in runs])
+
+
+def by_system(outcomes: list[Outcome]) -> str:
+    """R² of each system's forests."""
+    rows = [
+        (
+            system,
+            _SIGNS.get(name, name),
+            f"{published.R2_BY_SYSTEM[system, name]:.3f}",
+            _r2(runs),
+            len(runs),
+        )
+        for (system, name), runs in _by_key(outcomes, "system").items()
+    ]
+    return _markdown(["System", "Target", "Published R²", "Reproduced R²", "Splits"], rows)
+
+
+def learners(outcomes: list[Outcome]) -> str:
+    """Each learner on each feature set, for cubic a."""
+    rows = []
+    for (features, name), runs in _by_key(outcomes, "learner").items():
+        metrics = (r2_score, mean_absolute_error, root_mean_squared_error)
+        cells = [
+            f"{_spread([metric(run.true, run.predicted) for run in runs])} ({value:.3f})"
+            for metric, value in zip(metrics, published.LEARNERS[features, name], strict=True)
+        ]
+        rows.append((features, name, *cells, len(runs)))
+    return _markdown(["Features", "Learner", "R²", "MAE, Å", "RMSE, Å", "Splits"], rows)
+
+
+def other_systems(outcomes: list[Outcome]) -> str:
+    """R² of a, with other systems' cells in the training set."""
+    rows = [
+        (
+            system,
+            ", ".join(added),
+            f"{published.OTHER_SYSTEMS[system, tuple(added)]:.3f}",
+            _r2(runs),
+            len(runs),
+        )
+        for (system, *added), runs in _by_key(outcomes, "others").items()
+    ]
+    return _markdown(["Tested on", "Added", "Published R²", "Reproduced R²", "Splits"], rows)
+
+
+def _pair(recipe: float, ours: float, digits: int, *, higher_wins: bool) -> list[str]:
+    loses = ours < recipe if higher_wins else ours > recipe
+    return [
+        f"{recipe:.{digits}f}",
+        f"**{ours:.{digits}f} (loses)**" if loses else f"{ours:.{digits}f}",
+    ]
+
+
+def overall(splits: dict[str, list[Duel]]) -> str:
+    """The benchmark's four figures, on each kind of split."""
+    rows = [[label] for label in _OVERALL.values()]
+    for duels in splits.values():
+        scores = [
+            [cell_errors(getattr(d, side), d.true) for d in duels]
+            for side in ("recipe", "mlattice")
+        ]
+        for row, name in zip(rows, _OVERALL, strict=True):
+            recipe, ours = (float(np.mean([run[name] for run in runs])) for runs in scores)
+            row += _pair(recipe, ours, 3 if "angstrom" in name else 2, higher_wins="hits" in name)
+    sides = [f"{split}: {side}" for split in splits for side in ("recipe", "mlattice")]
+    return _markdown(["", *sides], rows)
+
+
+def by_parameter(duels: list[Duel]) -> str:
+    """R² and mean absolute error of both methods, for each system and free parameter."""
+    rows = []
+    for system, system_name, name in entries():
+        column = MEASURES.index(name)
+        runs = [(d, d.systems == system) for d in duels if (d.systems == system).sum() > 1]
+        if not runs:
+            continue
+        row = [system_name, _SIGNS.get(name, name)]
+        for metric in (r2_score, mean_absolute_error):
+            recipe, ours = (
+                float(
+                    np.mean(
+                        [
+                            metric(d.true[own, column], getattr(d, side)[own, column])
+                            for d, own in runs
+                        ]
+                    )
+                )
+                for side in ("recipe", "mlattice")
+            )
+            row += _pair(recipe, ours, 3, higher_wins=metric is r2_score)
+        rows.append(row)
+    header = ["System", "Target", "R², recipe", "R², mlattice", "MAE, recipe", "MAE, mlattice"]
+    return _markdown(header, rows)

@@ -1,0 +1,142 @@
+"""Scores a model on a table. docs/accuracy.md defines each figure."""
+
+from typing import Any, SupportsFloat
+
+import numpy as np
+import pandas as pd
+
+from mlattice.crystal.cell import is_hit
+from mlattice.crystal.systems import FREE_PARAMETERS, SYSTEM_NAMES
+from mlattice.predictor import Predictor
+from mlattice_train.trial import MEASURES, Trial
+
+CONFIDENCES = (0.5, 0.9, 0.99)
+Scores = dict[str, Any]
+
+
+def score(predictor: Predictor, table: pd.DataFrame) -> Scores:
+    """Every figure for the whole-count rows, and the cell errors for the fractional ones."""
+    is_whole = table["parsed"].map(lambda formula: formula.is_whole).astype(bool)
+    whole, fractional = table[is_whole], table[~is_whole]
+    scores: Scores = {}
+    if len(whole):
+        scores["system_given"] = _cell_task(predictor, whole, "crystal_system")
+        scores["group_given"] = _cell_task(predictor, whole, "space_group")
+        scores["formula_only"] = _formula_task(predictor, whole)
+    if len(fractional):
+        scores["fractional_system_given"] = _cell_task(predictor, fractional, "crystal_system")
+    return scores
+
+
+def _percent(part: SupportsFloat) -> float:
+    return round(100 * float(part), 2)
+
+
+def cell_errors(cells: np.ndarray, true: np.ndarray) -> Scores:
+    """The errors of `cells` (n, 7): a … gamma and the volume."""
+    errors = np.abs(cells - true)
+    return {
+        "cells": len(true),
+        "median_edge_error_percent": _percent(np.median(errors[:, :3] / true[:, :3])),
+        "mean_edge_error_angstrom": round(float(errors[:, :3].mean()), 3),
+        "hits_percent": _percent(np.mean(list(map(is_hit, cells.tolist(), true.tolist())))),
+        "mean_volume_error_percent": _percent(np.mean(errors[:, 6] / true[:, 6])),
+    }
+
+
+def calibration_error(probabilities: np.ndarray, right: np.ndarray) -> float:
+    """Expected calibration error, over ten bins of equal width."""
+    bins = np.minimum(probabilities * 10, 9).astype(int)
+    return round(np.abs(np.bincount(bins, probabilities - right)).sum() / max(len(bins), 1), 4)
+
+
+def _candidate_scores(trial: Trial) -> Scores:
+    found, n = trial.candidates(), len(trial.replies)
+    first = found[found["rank"] == 0]
+    return {
+        "first_candidate_hits_percent": _percent(first["hit"].sum() / n),
+        "any_of_five_hits_percent": _percent(found[found["hit"]]["reply"].nunique() / n),
+        "first_group_and_z_percent": _percent(first["label"].sum() / n),
+        "any_of_five_group_and_z_percent": _percent(found[found["label"]]["reply"].nunique() / n),
+        "candidate_calibration_error": calibration_error(*trial.candidate_outcomes()),
+    }
+
+
+def _cell_task(predictor: Predictor, table: pd.DataFrame, given: str) -> Scores:
+    trials = {
+        level: Trial(
+            predictor, table, given, with_z=True, confidence=level, top_k=5 * (level == 0.9)
+        )
+        for level in CONFIDENCES
+    }
+    main = trials[0.9]
+    scores: Scores = {"refused": main.n_asked - len(main.replies)}
+    if not main.replies:
+        return scores
+    scores = cell_errors(main.cells, main.true) | scores | _candidate_scores(main)
+    bounds = {
+        level: np.array([[r["intervals"][name] for name in MEASURES] for r in trial.replies])
+        for level, trial in trials.items()
+    }
+    scores["by_system"] = {}
+    for system, rows in sorted(main.table.groupby("system").indices.items()):
+        cells, true = main.cells[rows], main.true[rows]
+        own = {level: values[rows] for level, values in bounds.items()}
+        scores["by_system"][SYSTEM_NAMES[system]] = cell_errors(cells, true) | _interval_scores(
+            own, cells, true, system
+        )
+    return scores
+
+
+def _interval_scores(
+    bounds: dict[float, np.ndarray], cells: np.ndarray, true: np.ndarray, system: int
+) -> Scores:
+    free = [MEASURES.index(name) for name in (*FREE_PARAMETERS[system], "volume")]
+    edges = [index for index in free if index < 3]
+    inside = {level: (b[..., 0] <= true) & (true <= b[..., 1]) for level, b in bounds.items()}
+    scores: Scores = {
+        f"coverage_at_{level}_percent": _percent(covered[:, free].mean())
+        for level, covered in inside.items()
+    }
+    errors = np.abs(cells - true)[:, edges]
+    return scores | {
+        "lowest_coverage_at_0.9_percent": _percent(inside[0.9][:, free].mean(axis=0).min()),
+        "highest_coverage_at_0.9_percent": _percent(inside[0.9][:, free].mean(axis=0).max()),
+        "median_edge_width_angstrom": round(float(np.median(np.diff(bounds[0.9][:, edges]))), 3),
+        "fixed_edge_width_angstrom": round(
+            2 * np.quantile(errors, inside[0.9][:, edges].mean()), 3
+        ),
+    }
+
+
+def _formula_task(predictor: Predictor, table: pd.DataFrame) -> Scores:
+    trial = Trial(predictor, table, None, with_z=False, top_k=5)
+    scores: Scores = {
+        "compounds": len(trial.replies),
+        "refused": trial.n_asked - len(trial.replies),
+    }
+    if not trial.replies:
+        return scores
+    right = trial.inferred()
+    return scores | {
+        "system_percent": _percent(right[:, 0].mean()),
+        "z_percent": _percent(right[:, 1].mean()),
+        "system_and_z_percent": _percent(right.all(axis=1).mean()),
+        "calibration_error": calibration_error(*trial.inference_outcomes()),
+        **_candidate_scores(trial),
+    }
+
+
+def as_text(scores: Scores) -> str:
+    """The scores as tables for a terminal."""
+    blocks = []
+    for task, figures in scores.items():
+        lines = [task.replace("_", " ").capitalize()]
+        lines += [
+            f"  {name:<36}{value:>8}" for name, value in figures.items() if name != "by_system"
+        ]
+        if "by_system" in figures:
+            table = pd.DataFrame(figures["by_system"], dtype=object).to_string()
+            lines += ["", *(f"  {line}" for line in table.splitlines())]
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
