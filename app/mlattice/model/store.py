@@ -8,7 +8,6 @@ import hashlib
 import io
 import json
 import os
-import re
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,10 +22,10 @@ from mlattice.model.features import ElementTable
 from mlattice.model.model import Model, VolumeModel
 from mlattice.model.proposals import CellForest
 from mlattice.model.symmetry import SymmetryForest
+from mlattice.model.versions import MANIFEST, find_version
 from mlattice.tables.writing import draft_of
 
 FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
 _IN_WHEEL = Path(__file__).parents[2] / "mlattice_models"
 SHIPPED_MODELS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "models"
 
@@ -38,20 +37,6 @@ _SHARED: dict[str, Any] = {
 }
 _MANIFEST_FIELDS = {"version": str, "crystal_systems": list, "training": dict, "files": dict}
 Part = TypeVar("Part")
-
-
-def find_version(folder: Path) -> Path:
-    """`folder` if it is a model version, or else the newest version inside it."""
-    if (folder / MANIFEST).exists():
-        return folder
-    versions = [path.parent for path in folder.glob(f"[!.]*/{MANIFEST}")]
-    damaged = [path.parent for path in folder.glob("[!.]*/elements.npz")]
-    if not versions + damaged:
-        raise ModelError(f"No model in {folder}: {folder / MANIFEST} is missing.")
-    return max(
-        versions + damaged,
-        key=lambda path: ([int(part) for part in re.findall(r"[0-9]+", path.name)], path.name),
-    )
 
 
 def load(folder: Path | None = None) -> Model:

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from mlattice.cli.running import say
 from mlattice.errors import MlatticeError
 from mlattice.model import store
+from mlattice.model.versions import find_version
 from mlattice.screen import outputs
 from mlattice.screen.chunks import REQUEST_COLUMNS, Job
 from mlattice.screen.workers import on_cluster, on_this_machine
@@ -42,7 +43,7 @@ def screen(
         output = None
     form = _check_output(source, output, on_cluster=bool(scheduler))
     # The version is settled here, so that one added during the run cannot answer part of it.
-    models = store.find_version(models).resolve() if models else None
+    models = find_version(models).resolve() if models else None
     checksums = tuple(store.read_manifest(models)["files"].values())
     n_rows = n_refused = 0
     with open_table(source, ["formula"], REQUEST_COLUMNS, or_list=True) as table:
