@@ -18,7 +18,7 @@ COPY training training
 COPY models models
 RUN python3 -m venv /opt/mlattice \
     && /opt/mlattice/bin/pip install --no-cache-dir --constraint constraints.txt . \
-    && python -I -c "from mlattice.predictor import Predictor; Predictor.load().warm_up()" \
+    && python -I -c "from mlattice import Predictor; Predictor.load().warm_up()" \
     && chmod -R a+rX /opt/mlattice
 
 FROM build AS train

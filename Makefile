@@ -31,7 +31,7 @@ $(BIN)/python:
 .venv/.serve: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into .venv; this takes a minute or two the first time."
 	$(INSTALL) .
-	$(BIN)/python -c "from mlattice.predictor import Predictor; Predictor.load().warm_up()"
+	$(BIN)/python -c "from mlattice import Predictor; Predictor.load().warm_up()"
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: .venv/.serve

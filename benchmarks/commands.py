@@ -14,7 +14,7 @@ import psutil
 from joblib import cpu_count
 
 from benchmarks import formulas
-from mlattice.predictor import Predictor
+from mlattice import Predictor
 
 
 def _run(*arguments: object) -> tuple[float, float]:

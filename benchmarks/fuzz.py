@@ -13,8 +13,8 @@ with atheris.instrument_imports(
 ):  # the parser alone: Numba cannot compile the probes
     import mlattice.chemistry.formula  # noqa: F401
 
+from mlattice import Predictor
 from mlattice.errors import RefusalError
-from mlattice.predictor import Predictor
 
 # Each input is also read as pieces of formulas, so that mutations get past the first checks.
 _PIECES = [*"0123456789.,()[]{}·*/-+_$ ₂½xδHODTCNeo", "Na", "Cl", "Fe", "Si", "H2O", "0.5", "1/3"]

@@ -12,10 +12,10 @@ import numpy as np
 from pyxtal.msg import Error as PyxtalError
 
 from examples.pyxtal_seeds import build
-from mlattice.predictor import Predictor
+from mlattice import Predictor
+from mlattice_train.answers import MEASURES, requests
 from mlattice_train.scoring import cell_errors
 from mlattice_train.table import ground_states, read_tables
-from mlattice_train.trial import MEASURES, requests
 
 
 def held_out(path: str, n: int) -> list[tuple[str, Any]]:

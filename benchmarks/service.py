@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 
 from benchmarks import baselines, formulas, harness
-from mlattice.predictor import Predictor
+from mlattice import Predictor
 
 _CONNECTIONS = 8
 _BATCH = 1000

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from benchmarks import harness
-from mlattice.predictor import Predictor
+from mlattice import Predictor
 from tests.support import command, made_up_cells, write_csv
 
 settings.register_profile(

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from mlattice_train.answers import Answers
 from mlattice_train.scoring import calibration_error, cell_errors
 from mlattice_train.table import read_tables
-from mlattice_train.trial import Trial
 from tests.support import SHARED, needs_shared
 
 
@@ -21,8 +21,8 @@ def test_errors_follow_their_definitions():
 def test_measured_cells_are_met(predictor, is_whole, median, hits):
     table = read_tables([str(SHARED / "amcsd_cells.csv")], pytest.fail)
     rows = table[table["parsed"].map(lambda formula: formula.is_whole == is_whole)]
-    trial = Trial(predictor, rows, "crystal_system", with_z=True)
-    scores = cell_errors(trial.cells, trial.true)
+    answers = Answers(predictor, rows, "crystal_system", with_z=True)
+    scores = cell_errors(answers.cells, answers.true)
     assert scores["cells"] == len(rows)
     assert scores["median_edge_error_percent"] <= median
     assert scores["hits_percent"] >= hits

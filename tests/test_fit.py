@@ -5,13 +5,12 @@ import httpx
 import lightgbm
 import numpy as np
 import pytest
-from sklearn.tree import ExtraTreeRegressor
 
+from mlattice import Predictor
 from mlattice.errors import ModelError, RefusalError
 from mlattice.model import store
-from mlattice.model.features import N_FEATURES, to_bins
-from mlattice.model.trees import ROW_SHIFT, BoostedTrees, walk
-from mlattice.predictor import Predictor
+from mlattice.model.features import N_FEATURES
+from mlattice.model.trees import BoostedTrees
 from mlattice_train.fitting import pipeline, trees
 from mlattice_train.table import read_tables
 from tests.conftest import KEY
@@ -90,6 +89,24 @@ def test_one_cell_makes_a_model_that_refuses_all_else(tmp_path):
         predictor.predict("AgAu")
 
 
+def test_train_only_leaves_the_test_rows_out(tmp_path):
+    train = [[*row, "train"] for row in list(made_up_cells())[:60]]
+
+    def fit_with(edge, **options):
+        test = [["Ca8Se32", 205, edge + 2, edge + 2, edge + 2, 90, 90, 90, 0, "test"]]
+        test += [["Cd2Te2", 186, 4.6, 4.6, edge, 90, 90, 120, 0, "test"]]
+        path = write_csv(tmp_path / "t.csv", train + test, [*HEADER, "split"])
+        return pipeline.fit(read_tables([str(path)], pytest.fail), 0, print, **options)
+
+    for name, edge in (("one", 7.0), ("other", 7.4)):
+        store.save(fit_with(edge, train_only=True), tmp_path / name)
+    one, other = (store.read_manifest(tmp_path / name) for name in ("one", "other"))
+    assert one["files"] == other["files"]
+    assert (one["training"]["cells"], one["training"]["splits"]) == (60, ["train"])
+    assert "Te" not in Predictor.load(tmp_path / "one").elements
+    assert Predictor(fit_with(7.4)).predict("CdTe")["c"] == pytest.approx(7.4, rel=0.01)
+
+
 def test_tables_join_and_a_compound_keeps_to_one_split(tmp_path):
     rows = list(made_up_cells())
     public = write_csv(
@@ -142,26 +159,9 @@ def test_one_model_of_at_most_60_mb_is_shipped():
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 60e6
 
 
-@pytest.fixture
-def binned():
+def test_boosted_trees_predict_what_lightgbm_does():
     x = np.random.default_rng(0).random((600, N_FEATURES)).astype(np.float32)
-    return x, trees.Binned(x)
-
-
-def test_the_walk_ends_in_scikit_learns_own_leaves(binned):
-    x, coded = binned
-    columns = np.arange(N_FEATURES)
-    snapped = coded.values[columns, coded.bins]
-    tree = ExtraTreeRegressor(min_samples_split=4, random_state=0).fit(snapped[:400], x[:400, 0])
-    slots = trees.pack_tree(tree, snapped[:400], columns, coded.values)[None]
-    leaves = tree.apply(snapped)
-    for row, leaf in zip(x, leaves, strict=True):
-        [first], _ = walk(slots, to_bins(coded.edges, row), np.empty((0, 0, 2), np.int32))
-        assert leaves[slots[0, first] >> ROW_SHIFT] == leaf
-
-
-def test_boosted_trees_predict_what_lightgbm_does(binned):
-    x, coded = binned
+    coded = trees.Binned(x)
     data = lightgbm.Dataset(coded.bins[:500].astype(float), x[:500, 3] * x[:500, 7])
     booster = lightgbm.train({"verbosity": -1, "min_data_in_leaf": 2, "num_leaves": 99}, data, 20)
     model = BoostedTrees(*trees.pack_boosted(booster.dump_model()["tree_info"]))

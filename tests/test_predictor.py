@@ -6,13 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba.core.dispatcher import Dispatcher
+from pymatgen.core import Composition
 
 from benchmarks import formulas
-from mlattice.chemistry.end_members import split
 from mlattice.chemistry.formula import parse
 from mlattice.crystal import wyckoff
 from mlattice.crystal.systems import SYSTEM_NAMES
 from mlattice.errors import RefusalError
+from mlattice.prediction.end_members import split
 from tests.support import ANIONS, METALS, ROOT, check_reply
 
 # Room-temperature cells, in Å, as handbooks give them.
@@ -72,13 +73,60 @@ def test_a_space_group_gives_its_standard_setting(predictor):
         ({"z": 10_001}, "z", "20,000"),
         ({"z": True}, "z", "whole number"),
         ({"top_k": 21}, "top_k", "20"),
-        ({"spacegroup": 1}, "spacegroup", "space_group"),
+        ({"z": np.True_}, "z", "whole number"),
+        ({"z": np.float64("nan")}, "z", "whole number"),
+        ({"top_k": np.True_}, "top_k", "not true or false"),
     ],
 )
 def test_a_refusal_names_the_field_and_the_fix(predictor, fields, field, cause):
     with pytest.raises(RefusalError, match=cause) as refusal:
         predictor.predict("KBr", **fields)
     assert refusal.value.field == field
+
+
+def test_numpys_values_mean_what_pythons_do(predictor):
+    expected = predictor.predict("KBr", space_group=225, z=4, top_k=2, confidence=0.99)
+    for kind in (np.int64, np.uint8, np.float32):
+        numbers = {"space_group": kind(225), "z": kind(4), "top_k": kind(2)}
+        cell = predictor.predict(np.str_("KBr"), **numbers, confidence=np.float32(0.99))
+        assert repr(cell) == repr(expected)
+
+
+@pytest.mark.parametrize(
+    ("composition", "text"),
+    [
+        (Composition("Mg2SiO4"), "Mg2SiO4"),
+        (Composition("K4Br4"), "K4Br4"),
+        (Composition({"Ni": 0.97, "O": 1}), "Ni0.97O"),
+        (Composition({"Co2+": 1, "Co3+": 2, "O2-": 4}), "Co3O4"),
+        (Composition("NaD"), "NaD"),
+    ],
+)
+def test_a_composition_gives_what_its_text_gives(predictor, composition, text):
+    expected = predictor.predict(text)
+    assert predictor.predict(composition) == expected
+    assert predictor.predict_many([composition, {"formula": composition}]) == [expected] * 2
+
+
+def test_a_composition_is_never_taken_for_a_typing_error(predictor):
+    assert not predictor.predict(Composition("CO"))["warnings"]
+    assert not predictor.predict(Composition("Cr203"))["warnings"]
+
+
+def test_a_batch_takes_formulas_and_mappings_and_a_bad_one_stops_nothing(predictor):
+    odd = [Composition("XO2"), Composition({"Fe": -1}, allow_negative=True), Composition()]
+    items = ["KBr", "Zz", {"formula": "KBr", "spacegroup": 1}, None, *odd, {"formula": "KBr"}]
+    first, *refused, last = predictor.predict_many(iter(items))
+    assert first == last == predictor.predict("KBr")
+    assert [one["formula"] for one in refused] == ["Zz", "KBr", None, "XO2", "Fe-1", ""]
+    causes = ["not an element", "space_group", "an object", "dummy", "negative", "no atoms"]
+    assert all(cause in one["error"] for cause, one in zip(causes, refused, strict=True))
+
+
+@pytest.mark.parametrize("single", ["KF", {"formula": "KF"}, Composition("KF")])
+def test_one_request_is_not_taken_for_a_batch_of_its_letters(predictor, single):
+    with pytest.raises(TypeError, match="use predict"):
+        predictor.predict_many(single)
 
 
 def test_an_element_without_data_is_refused(predictor):
@@ -190,7 +238,7 @@ def test_every_answer_is_valid_obeys_the_request_and_ignores_order(predictor, re
 def test_warming_up_leaves_nothing_to_compile():
     script = """
 from itertools import islice
-from mlattice.predictor import Predictor
+from mlattice import Predictor
 from benchmarks.formulas import requests
 from tests.test_predictor import compiled_signatures
 predictor = Predictor.load()

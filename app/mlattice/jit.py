@@ -1,57 +1,100 @@
-"""Numba compilation, cached on disk so that only an installation's first run compiles."""
+"""Numba compilation, cached on disk so that only the first run compiles.
+
+Numba judges a cached kernel by its own source file alone, but ours call kernels and use constants
+from other files. So the cache is a folder named after all of those sources. Numba also ignores a
+cache that it cannot write to, so a read-only install's is copied to a folder of the user's.
+"""
 
 import hashlib
+import os
+import re
+import shutil
+import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+import platformdirs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_PACKAGE = Path(__file__).parent
+_IMPORTED_MODULE = re.compile(rb"^from mlattice\.([\w.]+) import", re.MULTILINE)
 # Sums may be reordered, so that loops vectorize. Infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
 
 
-@cache
-def _kernels_digest() -> bytes:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(b"".join(text for text in sources if b"@compiled" in text)).digest()
-
-
-class _PackageStamp:
-    """Numba watches only a function's own file, but kernels call kernels in other files."""
-
-    def get_source_stamp(self) -> bytes:
-        return _kernels_digest()
-
-
-class _InChosenFolder(_PackageStamp, caching.UserProvidedCacheLocator):
-    """In NUMBA_CACHE_DIR, if that is set."""
-
-
-class _InPackage(_PackageStamp, caching.InTreeCacheLocator):
-    """In the package's `__pycache__`. Numba would ignore a filled one that is read-only."""
-
-    def ensure_cache_path(self) -> None:
-        if not any(Path(self.get_cache_path()).glob("*.nbi")):
-            super().ensure_cache_path()
-
-
-class _InHome(_PackageStamp, caching.UserWideCacheLocator):
-    """In the user's cache folder."""
-
-
 def compiled(function: Function) -> Function:
     """Compile `function` to machine code on its first call, or load it from the cache."""
+    folder = _cache_folder()
     config: Any = numba.config
-    others = config.CACHE_LOCATOR_CLASSES
-    ours = (_InChosenFolder, _InPackage, _InHome)
-    config.CACHE_LOCATOR_CLASSES = ",".join(f"{__name__}.{kind.__name__}" for kind in ours)
+    chosen_by_user = config.CACHE_DIR
+    config.CACHE_DIR = str(folder or "")  # NUMBA_CACHE_DIR, which Numba reads as it decorates
     try:
-        kernel = numba.njit(cache=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+        kernel = numba.njit(function, cache=bool(folder), fastmath=_FAST_MATH, error_model="numpy")
     finally:
-        config.CACHE_LOCATOR_CLASSES = others
+        config.CACHE_DIR = chosen_by_user
     return cast("Function", kernel)
+
+
+@cache
+def _cache_folder() -> Path | None:
+    """The kernels' folder in the first writable place. With none, each process compiles."""
+    installed = _PACKAGE / "__pycache__" / f"kernels-{_sources_digest()}"
+    places: list[Callable[[], Path]] = [
+        lambda: installed.parent,
+        lambda: platformdirs.user_cache_path("mlattice"),
+        _private_temporary_folder,
+    ]
+    config: Any = numba.config
+    if config.CACHE_DIR:
+        places.insert(0, lambda: Path(config.CACHE_DIR))
+    for place in places:
+        with suppress(OSError):
+            folder = place() / installed.name
+            if not folder.exists():
+                _create(folder, installed)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
+
+
+def _sources_digest() -> str:
+    """A hash of the files that hold kernels, and of the modules that those import from."""
+    sources = {path: path.read_bytes() for path in _PACKAGE.rglob("*.py")}
+    with_kernels = {path for path, text in sources.items() if b"@compiled" in text}
+    imported = {
+        _PACKAGE.joinpath(*name.decode().split(".")).with_suffix(".py")
+        for path in with_kernels
+        for name in _IMPORTED_MODULE.findall(sources[path])
+    }
+    texts = (sources.get(path, b"") for path in sorted(with_kernels | imported))
+    return hashlib.sha256(b"".join(texts)).hexdigest()[:16]
+
+
+def _private_temporary_folder() -> Path:
+    """Loading a cache runs its code, so nobody else may be able to write to this folder."""
+    folder = Path(tempfile.gettempdir(), f"mlattice-{os.getuid()}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise PermissionError(folder)
+    return folder
+
+
+def _create(folder: Path, installed: Path) -> None:
+    """Make `folder`, with whatever was compiled into the install. Many jobs may do so at once."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder == installed:
+        for outdated in set(folder.parent.glob("kernels-*")) - {folder}:
+            shutil.rmtree(outdated, ignore_errors=True)
+        return
+    for source in installed.glob("*/*.nb[ci]"):
+        target = folder / source.relative_to(installed)
+        target.parent.mkdir(exist_ok=True)
+        draft = target.with_name(f"{target.name}.{os.urandom(8).hex()}")
+        with suppress(PermissionError):  # what this user may not read is compiled anew
+            shutil.copyfile(source, draft).replace(target)

@@ -3,6 +3,7 @@
 from itertools import islice
 from typing import Annotated, Any, Literal, TypeVar, cast
 
+import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
 from pydantic_core import ErrorDetails, PydanticCustomError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -15,13 +16,22 @@ _MOST_FIELDS = 20
 Request = TypeVar("Request", bound=BaseModel)
 
 
-def _no_truth_values(value: Any) -> Any:
+def _from_numpy(value: Any) -> Any:
+    """A NumPy scalar as Python's own. Going by its digits keeps float32's 0.99 at 0.99."""
+    if isinstance(value, np.floating):
+        return float(str(value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _number(value: Any) -> Any:
+    value = _from_numpy(value)
     if isinstance(value, bool):
         raise PydanticCustomError("number_type", "Input should be a number, not true or false")
     return value
 
 
 def _z(value: Any) -> Any:
+    value = _from_numpy(value)
     if isinstance(value, str):
         value = value.strip().lower()
         if value.replace(".", "", 1).isdecimal():
@@ -37,6 +47,7 @@ def _z(value: Any) -> Any:
 
 
 def _space_group(value: Any) -> Any:
+    value = _from_numpy(value)
     if type(value) is float and value.is_integer():
         return int(value)
     if value is None or type(value) in (int, str):
@@ -75,12 +86,12 @@ class PredictRequest(BaseModel):
         description="How many times the formula, as written, occurs in the conventional cell. "
         '"auto" infers it for any formula.',
     )
-    top_k: Annotated[int, Field(ge=0, le=MAX_CANDIDATES), BeforeValidator(_no_truth_values)] = (
-        Field(0, description="How many candidate cells to return.")
+    top_k: Annotated[int, Field(ge=0, le=MAX_CANDIDATES), BeforeValidator(_number)] = Field(
+        0, description="How many candidate cells to return."
     )
-    confidence: float = Field(
-        0.9, ge=0.5, le=0.99, allow_inf_nan=False, description="Coverage of the intervals."
-    )
+    confidence: Annotated[
+        float, Field(ge=0.5, le=0.99, allow_inf_nan=False), BeforeValidator(_from_numpy)
+    ] = Field(0.9, description="Coverage of the intervals.")
 
 
 def validated(kind: type[Request], fields: Any) -> Request:

@@ -55,7 +55,7 @@ def _reproduce(arguments: argparse.Namespace) -> None:
         cache=arguments.cache,
         repeats=arguments.repeats,
         cubic_repeats=arguments.cubic_repeats or arguments.repeats,
-        duels=arguments.duels,
+        random_splits=arguments.duels,
         sample=arguments.sample,
     )
 

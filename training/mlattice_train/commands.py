@@ -9,10 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from mlattice import __version__
+from mlattice import Predictor, __version__
 from mlattice.errors import MlatticeError
 from mlattice.model import store
-from mlattice.predictor import Predictor
 from mlattice_train import scoring
 from mlattice_train.fitting import pipeline
 from mlattice_train.table import Report, read_tables

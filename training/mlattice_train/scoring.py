@@ -5,10 +5,10 @@ from typing import Any, SupportsFloat
 import numpy as np
 import pandas as pd
 
+from mlattice import Predictor
 from mlattice.crystal.cell import is_hit
 from mlattice.crystal.systems import FREE_PARAMETERS, SYSTEM_NAMES
-from mlattice.predictor import Predictor
-from mlattice_train.trial import MEASURES, Trial
+from mlattice_train.answers import MEASURES, Answers
 
 CONFIDENCES = (0.5, 0.9, 0.99)
 Scores = dict[str, Any]
@@ -50,33 +50,33 @@ def calibration_error(probabilities: np.ndarray, right: np.ndarray) -> float:
     return round(np.abs(np.bincount(bins, probabilities - right)).sum() / max(len(bins), 1), 4)
 
 
-def _candidate_scores(trial: Trial) -> Scores:
-    found, n = trial.candidates(), len(trial.replies)
+def _candidate_scores(answers: Answers) -> Scores:
+    found, n = answers.candidates(), len(answers.replies)
     first = found[found["rank"] == 0]
     return {
         "first_candidate_hits_percent": _percent(first["hit"].sum() / n),
         "any_of_five_hits_percent": _percent(found[found["hit"]]["reply"].nunique() / n),
         "first_group_and_z_percent": _percent(first["label"].sum() / n),
         "any_of_five_group_and_z_percent": _percent(found[found["label"]]["reply"].nunique() / n),
-        "candidate_calibration_error": calibration_error(*trial.candidate_outcomes()),
+        "candidate_calibration_error": calibration_error(*answers.candidate_outcomes()),
     }
 
 
 def _cell_task(predictor: Predictor, table: pd.DataFrame, given: str) -> Scores:
-    trials = {
-        level: Trial(
+    by_level = {
+        level: Answers(
             predictor, table, given, with_z=True, confidence=level, top_k=5 * (level == 0.9)
         )
         for level in CONFIDENCES
     }
-    main = trials[0.9]
+    main = by_level[0.9]
     scores: Scores = {"refused": main.n_asked - len(main.replies)}
     if not main.replies:
         return scores
     scores = cell_errors(main.cells, main.true) | scores | _candidate_scores(main)
     bounds = {
-        level: np.array([[r["intervals"][name] for name in MEASURES] for r in trial.replies])
-        for level, trial in trials.items()
+        level: np.array([[r["intervals"][name] for name in MEASURES] for r in answers.replies])
+        for level, answers in by_level.items()
     }
     scores["by_system"] = {}
     for system, rows in sorted(main.table.groupby("system").indices.items()):
@@ -110,20 +110,20 @@ def _interval_scores(
 
 
 def _formula_task(predictor: Predictor, table: pd.DataFrame) -> Scores:
-    trial = Trial(predictor, table, None, with_z=False, top_k=5)
+    answers = Answers(predictor, table, None, with_z=False, top_k=5)
     scores: Scores = {
-        "compounds": len(trial.replies),
-        "refused": trial.n_asked - len(trial.replies),
+        "compounds": len(answers.replies),
+        "refused": answers.n_asked - len(answers.replies),
     }
-    if not trial.replies:
+    if not answers.replies:
         return scores
-    right = trial.inferred()
+    right = answers.inferred()
     return scores | {
         "system_percent": _percent(right[:, 0].mean()),
         "z_percent": _percent(right[:, 1].mean()),
         "system_and_z_percent": _percent(right.all(axis=1).mean()),
-        "calibration_error": calibration_error(*trial.inference_outcomes()),
-        **_candidate_scores(trial),
+        "calibration_error": calibration_error(*answers.inference_outcomes()),
+        **_candidate_scores(answers),
     }
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from pymatgen.core import Composition
@@ -50,10 +50,15 @@ def common_factor(counts: Iterable[float]) -> int:
 
 def write(numbers: Iterable[int], counts: Iterable[float]) -> str:
     """Symbols and counts as text that `parse` reads back."""
+    return write_symbols(map(SYMBOL.__getitem__, numbers), counts)
+
+
+def write_symbols(symbols: Iterable[str], counts: Iterable[float]) -> str:
+    """The same, from element symbols."""
     text = ""
-    for number, count in zip(numbers, counts, strict=True):
+    for symbol, count in zip(symbols, counts, strict=True):
         digits = f"{count:.6f}".rstrip("0").rstrip(".") if count % 1 else str(int(count))
-        text += SYMBOL[number] if digits == "1" else SYMBOL[number] + digits
+        text += symbol if digits == "1" else symbol + digits
     return text
 
 
@@ -73,13 +78,16 @@ def parse(text: str) -> Formula:
         composition = Composition(text)
     except (ValueError, OverflowError):
         raise RefusalError(f"A count is too large or too small to read in {text}.") from None
+    elements: Any = composition.items()
+    return from_counts({element._name_: count for element, count in elements}, notes)
 
+
+def from_counts(by_symbol: Mapping[str, float], notes: list[str]) -> Formula:
+    """The formula with these counts of element symbols, and `notes` as its first warnings."""
     amounts: dict[int, float] = {}
     masses = []
     is_whole = True
-    element: Any
-    for element, count in composition.items():
-        symbol = element._name_  # `symbol` would give H for deuterium, and `name` is slow
+    for symbol, count in by_symbol.items():
         number = NUMBER[symbol]
         amounts[number] = amounts[number] + count if number in amounts else count
         masses.append(MASS[symbol] * count)

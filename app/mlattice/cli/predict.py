@@ -27,7 +27,7 @@ def predict(arguments: argparse.Namespace) -> int:
 
         results = predict_many(arguments.url, requests)
     else:
-        from mlattice.predictor import Predictor
+        from mlattice import Predictor
 
         results = cast("list[Any]", Predictor.load(arguments.models).predict_many(requests))
 

@@ -32,7 +32,7 @@ def probability_terms(raw: float) -> tuple[float, float, float]:
 class Calibration:
     """A leading axis of 2 is for requests without and with a space group."""
 
-    reranking: np.ndarray  # (2, system, clue)
+    reranking: np.ndarray  # (2, system, term)
     curves: np.ndarray  # (INFERENCE or CANDIDATE, mode, 3)
     widths: np.ndarray  # (2, system, parameter, level, 5): see `half_widths`
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from mlattice.jit import compiled
 
-CLUSTER_RADIUS = 0.05
-_STEPS = 12
-_SHAPE_SOFTNESS, _VOLUME_SOFTNESS = 0.01, 0.02
-_SPREAD_FLOOR = 0.002
-_TYPE_RADIUS = 0.15
+VOLUME, CLUSTER_WEIGHT = 6, 7
+"""Where the volume follows the six numbers of a shape, and a cluster's weight follows that."""
+CLUSTER_RADIUS = 0.05  # the tolerance of a hit, in shape units
+_STEPS = 12  # of Weiszfeld's iteration for the median
+_SHAPE_SOFTNESS, _VOLUME_SOFTNESS = 0.01, 0.02  # within these, the median acts as a mean
+_SPREAD_FLOOR = 0.002  # added to each distance, so that a lone proposal has a finite log spread
+_TYPE_RADIUS = 0.15  # the distance between shapes at which `favour_type` halves a weight
 
 
 @compiled
@@ -47,7 +49,7 @@ def centre(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         _squared_distances(values, point, 6, distances)
         for i in range(n):
             pulls[0, i] = weights[i] / np.sqrt(distances[i] + np.float32(_SHAPE_SOFTNESS**2))
-            gap = values[6, i] - point[6]
+            gap = values[VOLUME, i] - point[VOLUME]
             pulls[1, i] = weights[i] / np.sqrt(gap * gap + np.float32(_VOLUME_SOFTNESS**2))
     return point
 
@@ -63,7 +65,7 @@ def spreads(values: np.ndarray, weights: np.ndarray, point: np.ndarray) -> np.nd
         size = np.float32(1 / 3 if k < 3 else 0)
         inverse = plain = squared = np.float32(0)
         for i in range(len(weights)):
-            gap = abs(values[k, i] - point[k] + size * (values[6, i] - point[6]))
+            gap = abs(values[k, i] - point[k] + size * (values[VOLUME, i] - point[VOLUME]))
             gap += np.float32(_SPREAD_FLOOR)
             inverse += weights[i] / gap
             plain += weights[i] * gap
@@ -92,7 +94,7 @@ def clusters(values: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
     for i in range(n):
         left[i] = weights[i]
         for k in range(6):
-            cells[k, i] = values[k, i] + (values[6, i] / 3 if k < 3 else 0)
+            cells[k, i] = values[k, i] + (values[VOLUME, i] / 3 if k < 3 else 0)
     gaps = np.empty(n, np.float32)
     members = np.empty(n, np.float32)
     result = np.empty((most, 8), np.float32)
@@ -119,11 +121,11 @@ def clusters(values: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
                 if density > densest:
                     best, densest = seed, density
         measure_from(best)
-        result[found, 7] = 0
+        result[found, CLUSTER_WEIGHT] = 0
         for i in range(n):
             members[i] = left[i] * (gaps[i] <= CLUSTER_RADIUS)
             left[i] -= members[i]
-            result[found, 7] += members[i]
+            result[found, CLUSTER_WEIGHT] += members[i]
         point = centre(values, members)
         for k in range(7):
             result[found, k] = point[k]

@@ -23,24 +23,51 @@ N_FAMILIES = len(_FAMILY_ANIONS) + 1
 _FAMILY_OF = np.full(LAST_ELEMENT + 1, N_FAMILIES - 1)
 for _family, _anions in enumerate(_FAMILY_ANIONS):
     _FAMILY_OF[list(_anions)] = _family
-_FAMILY_SHARE = 0.15
+_FAMILY_FRACTION = 0.15  # of the atoms, that its anions must pass for a family to apply
 _SMALLEST_VOLUME = 3.0  # Å³ per atom
 
 # A *place* is a rank among the elements: five by abundance, then four from the low end of the
 # Mendeleev scale and three from its high end.
-N_PLACES = 12
+_BY_ABUNDANCE, _FROM_LOW_END, _FROM_HIGH_END = 5, 4, 3
+N_PLACES = _BY_ABUNDANCE + _FROM_LOW_END + _FROM_HIGH_END
 
-# Where each block of the feature vector starts.
-STOICHIOMETRY = 0  # 10 of the whole cell, then the count and share in each place
-PLACE_CHEMISTRY = 34  # Mendeleev number, radius, electronegativity and volume in each place
-STATISTICS = 82  # minimum, maximum, mean and deviation of each Magpie property
-LOG_VOLUME = 130  # of the linear model: per atom, then of the cell
-IONS = 132  # 12 of charge balance and ion sizes, then count and radius of the 3 largest atoms
-PATTERNS = 150  # hashes of the counts and of the shares, which name no element
+_ANION_REACH = 0.5  # how far below the highest electronegativity an anion's may lie
+_LARGE_CATION, _SMALL_CATION = 0.9, 0.5  # ionic radii in Å: Ca is large, Si small
+_MOST_CHARGE = 8.0  # no cation has more
+_HASH_BASE, _HASH_MODULUS = 97, 251  # primes; a hash fits one bin
+
+# The feature vector. Stored models depend on these offsets. The log of a count that may be 0 is
+# that of 1 + the count.
+LOG_ATOMS = 0
+LOG_FACTOR = 1  # the counts' greatest common divisor
+ATOMS_MODULO = 2  # 2, 3 and 4
+FACTOR_MODULO = 5  # the same
+N_ELEMENTS = 8
+LOG_REDUCED_ATOMS = 9
+PLACE_COUNTS = 10  # for each place: the log count and the atomic fraction
+PLACE_CHEMISTRY = 34  # for each place: Mendeleev number, radius, electronegativity and volume
+STATISTICS = 82  # for each Magpie property: minimum, maximum, mean and mean deviation
+LOG_VOLUME = 130  # per atom, by the linear model
+LOG_CELL_VOLUME = 131
+ANION_FRACTION = 132
+LOG_ANIONS = 133
+LOG_CATIONS = 134
+CHARGE_BALANCE = 135  # per atom, with every ion at its most extreme common charge
+CATION_CHARGE = 136  # the mean charge that would balance the anions
+MEAN_CATION_RADIUS = 137
+WIDEST_CATION_RADIUS = 138
+LARGE_CATION_FRACTION = 139
+SMALL_CATION_FRACTION = 140
+LOG_LARGE_CATIONS = 141
+LOG_SMALL_CATIONS = 142
+LOG_MIDDLING_CATIONS = 143
+LARGEST_ATOMS = 144  # for each of the three largest elements: the log count and the radius
+COUNTS_HASH = 150  # of the counts in falling order, so it names no element
+REDUCED_COUNTS_HASH = 151
 FAMILY = 152
 SYSTEM = 153
-SHARES = 154  # each element's share of the atoms
-N_FEATURES = SHARES + LAST_ELEMENT
+ATOMIC_FRACTIONS = 154  # for each element, from hydrogen
+N_FEATURES = ATOMIC_FRACTIONS + LAST_ELEMENT
 
 
 @dataclass(frozen=True)
@@ -58,11 +85,11 @@ class ElementTable:
 
 @compiled
 def family_of(numbers: np.ndarray, counts: np.ndarray) -> int:
-    """The first anion family that makes up a fair share of the atoms."""
+    """The first anion family that makes up a fair part of the atoms."""
     for family in range(N_FAMILIES - 1):
         excess = 0.0
         for i in range(len(numbers)):
-            excess += counts[i] * ((_FAMILY_OF[numbers[i]] == family) - _FAMILY_SHARE)
+            excess += counts[i] * ((_FAMILY_OF[numbers[i]] == family) - _FAMILY_FRACTION)
         if excess > 1e-9:
             return family
     return N_FAMILIES - 1
@@ -101,39 +128,53 @@ def _features(
     factor = max(factor, 1)
     abundant, mendeleev, largest = ascending(keys[0]), ascending(keys[1]), ascending(keys[2])
 
-    x[0], x[1], x[8], x[9] = math.log(atoms), math.log(factor), n, math.log(atoms / factor)
-    for divisor in range(2, 5):
-        x[divisor] = round(atoms) % divisor
-        x[divisor + 3] = factor % divisor
+    x[LOG_ATOMS], x[LOG_FACTOR] = math.log(atoms), math.log(factor)
+    x[N_ELEMENTS], x[LOG_REDUCED_ATOMS] = n, math.log(atoms / factor)
+    for k in range(3):
+        x[ATOMS_MODULO + k], x[FACTOR_MODULO + k] = round(atoms) % (k + 2), factor % (k + 2)
     for place in range(N_PLACES):
-        rank = place if place < 5 else place - 5 if place < 9 else place - 9
-        if rank < n:
-            i = abundant[rank] if place < 5 else mendeleev[rank if place < 9 else n - 1 - rank]
-            x[10 + 2 * place], x[11 + 2 * place] = math.log1p(counts[i]), counts[i] / atoms
+        i = _in_place(place, abundant, mendeleev)
+        if i >= 0:
+            x[PLACE_COUNTS + 2 * place] = math.log1p(counts[i])
+            x[PLACE_COUNTS + 2 * place + 1] = counts[i] / atoms
             for column in range(3):
                 x[PLACE_CHEMISTRY + 4 * place + column] = table[numbers[i], column]
             x[PLACE_CHEMISTRY + 4 * place + 3] = volumes[family, numbers[i]]
     for rank in range(min(3, n)):
-        x[IONS + 12 + 2 * rank] = math.log1p(counts[largest[rank]])
-        x[IONS + 13 + 2 * rank] = table[numbers[largest[rank]], RADIUS]
-    count_hash = share_hash = 0
+        x[LARGEST_ATOMS + 2 * rank] = math.log1p(counts[largest[rank]])
+        x[LARGEST_ATOMS + 2 * rank + 1] = table[numbers[largest[rank]], RADIUS]
+    counts_hash = reduced_hash = 0
     for i in abundant:
-        count_hash = (count_hash * 97 + round(counts[i])) % 251
-        share_hash = (share_hash * 97 + round(counts[i] / factor)) % 251
-        x[SHARES + numbers[i] - 1] = counts[i] / atoms
-    x[PATTERNS], x[PATTERNS + 1], x[FAMILY], x[SYSTEM] = count_hash, share_hash, family, system
+        counts_hash = (counts_hash * _HASH_BASE + round(counts[i])) % _HASH_MODULUS
+        reduced_hash = (reduced_hash * _HASH_BASE + round(counts[i] / factor)) % _HASH_MODULUS
+        x[ATOMIC_FRACTIONS + numbers[i] - 1] = counts[i] / atoms
+    x[COUNTS_HASH], x[REDUCED_COUNTS_HASH] = counts_hash, reduced_hash
+    x[FAMILY], x[SYSTEM] = family, system
     x[LOG_VOLUME] = math.log(max(volume / atoms, _SMALLEST_VOLUME))
-    x[LOG_VOLUME + 1] = x[LOG_VOLUME] + x[0]
+    x[LOG_CELL_VOLUME] = x[LOG_VOLUME] + x[LOG_ATOMS]
     _add_statistics(x, table, numbers, counts, atoms)
     _add_ions(x, table, numbers, counts, atoms)
     return x
 
 
 @compiled
+def _in_place(place: int, by_abundance: np.ndarray, by_mendeleev: np.ndarray) -> int:
+    """The index of the element in `place`, or -1 if the formula has too few elements."""
+    n = len(by_abundance)
+    if place < _BY_ABUNDANCE:
+        return by_abundance[place] if place < n else -1
+    rank = place - _BY_ABUNDANCE
+    if rank < _FROM_LOW_END:
+        return by_mendeleev[rank] if rank < n else -1
+    rank -= _FROM_LOW_END
+    return by_mendeleev[n - 1 - rank] if rank < n else -1
+
+
+@compiled
 def _add_statistics(
     x: np.ndarray, table: np.ndarray, numbers: np.ndarray, counts: np.ndarray, atoms: float
 ) -> None:
-    for column in range(HIGHEST_CHARGE):
+    for column in range(len(MAGPIE_PROPERTIES)):
         low, high, mean, deviation = math.inf, -math.inf, 0.0, 0.0
         for i in range(len(numbers)):
             value = table[numbers[i], column]
@@ -150,7 +191,7 @@ def _add_ions(
     x: np.ndarray, table: np.ndarray, numbers: np.ndarray, counts: np.ndarray, atoms: float
 ) -> None:
     """An ionic picture: anions, and cations large, middling and small."""
-    anion_floor = x[STATISTICS + 4 * ELECTRONEGATIVITY + 1] - 0.5
+    anion_floor = x[STATISTICS + 4 * ELECTRONEGATIVITY + 1] - _ANION_REACH
     anions = negative = positive = radii = widest = large = small = 0.0
     for i in range(len(numbers)):
         element, count = table[numbers[i]], counts[i]
@@ -162,15 +203,17 @@ def _add_ions(
             positive += count * element[HIGHEST_CHARGE]
             radii += count * radius
             widest = max(widest, radius)
-            large += count * (radius > 0.9)
-            small += count * (radius < 0.5)
+            large += count * (radius > _LARGE_CATION)
+            small += count * (radius < _SMALL_CATION)
     cations = max(atoms - anions, 1e-3)
-    x[IONS], x[IONS + 1], x[IONS + 2] = anions / atoms, math.log1p(anions), math.log1p(cations)
-    x[IONS + 3], x[IONS + 4] = (positive - negative) / atoms, min(negative / cations, 8.0)
-    x[IONS + 5], x[IONS + 6] = radii / cations, widest
-    x[IONS + 7], x[IONS + 8] = large / atoms, small / atoms
-    x[IONS + 9], x[IONS + 10] = math.log1p(large), math.log1p(small)
-    x[IONS + 11] = math.log1p(max(cations - large - small, 0.0))
+    x[ANION_FRACTION] = anions / atoms
+    x[LOG_ANIONS], x[LOG_CATIONS] = math.log1p(anions), math.log1p(cations)
+    x[CHARGE_BALANCE] = (positive - negative) / atoms
+    x[CATION_CHARGE] = min(negative / cations, _MOST_CHARGE)
+    x[MEAN_CATION_RADIUS], x[WIDEST_CATION_RADIUS] = radii / cations, widest
+    x[LARGE_CATION_FRACTION], x[SMALL_CATION_FRACTION] = large / atoms, small / atoms
+    x[LOG_LARGE_CATIONS], x[LOG_SMALL_CATIONS] = math.log1p(large), math.log1p(small)
+    x[LOG_MIDDLING_CATIONS] = math.log1p(max(cations - large - small, 0.0))
 
 
 @compiled
@@ -179,11 +222,11 @@ def to_bins(edges: np.ndarray, x: np.ndarray) -> np.ndarray:
     bins = np.empty(N_FEATURES, np.uint8)
     bins[:] = 0
     step = 128
-    present = np.empty(N_FEATURES, np.uint8)  # most element shares are zero: skip them
+    present = np.empty(N_FEATURES, np.uint8)  # most atomic fractions are zero: skip them
     n = 0
     for feature in range(N_FEATURES):
         present[n] = feature
-        n += feature < SHARES or x[feature] > 0
+        n += feature < ATOMIC_FRACTIONS or x[feature] > 0
     while step:  # every feature's binary search at once, so that memory reads overlap
         for feature in present[:n]:
             bins[feature] += step * (x[feature] > edges[feature, bins[feature] + step - 1])

@@ -2,21 +2,35 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlattice.crystal.systems import CrystalSystem
 from mlattice.model.calibration import Calibration
-from mlattice.model.features import LOG_VOLUME, ElementTable, to_bins
+from mlattice.model.features import LOG_ATOMS, LOG_VOLUME, ElementTable, to_bins
 from mlattice.model.proposals import CellForest, Proposals, rerank
 from mlattice.model.symmetry import SymmetryForest
 from mlattice.model.trees import BoostedTrees
 
 _ORTHORHOMBIC = int(CrystalSystem.ORTHORHOMBIC)
 
-Described = tuple[np.ndarray, np.ndarray, float]
-"""A cell's features, their bins, and the volume model's log volume per atom."""
+FEW_CELLS = 20
+"""An element in fewer training cells than this is scarce."""
+
+
+class Described(NamedTuple):
+    """A cell's contents, as the forests take them."""
+
+    features: np.ndarray
+    bins: np.ndarray
+    log_volume: float
+    """Per atom, by the volume model."""
+
+    @property
+    def log_cell_volume(self) -> float:
+        """The same, of the whole cell."""
+        return self.log_volume + self.features.item(LOG_ATOMS)
 
 
 @dataclass(frozen=True)
@@ -43,11 +57,21 @@ class Model:
         """The atomic numbers that the model has training data for."""
         return frozenset(np.flatnonzero(self.elements.cells).tolist())
 
+    @cached_property
+    def scarce_elements(self) -> frozenset[int]:
+        """Those of them that few training cells hold."""
+        return frozenset(n for n in self.known_elements if self.elements.cells[n] < FEW_CELLS)
+
+    @cached_property
+    def known_groups(self) -> frozenset[int]:
+        """The space groups of the training cells."""
+        return frozenset(self.symmetry.common[:, 0].tolist())
+
     def describe(self, numbers: np.ndarray, counts: np.ndarray, system: int) -> Described:
         """What `propose` needs to know of a cell's contents."""
         x = self.elements.features(numbers, counts, system)
         bins = to_bins(self.volume.edges, x)
-        return x, bins, x.item(LOG_VOLUME) + self.volume.predict(bins)
+        return Described(x, bins, x.item(LOG_VOLUME) + self.volume.predict(bins))
 
     def evidence(self, cell: Described, system: int, group: int) -> tuple[np.ndarray, ...]:
         """See `CellForest.evidence`."""
@@ -56,6 +80,6 @@ class Model:
 
     def propose(self, cell: Described, system: int, group: int) -> Proposals:
         """Weighted proposals for a cell of this system and, unless it is 0, this space group."""
-        rows, values, clues, priors = self.evidence(cell, system, group)
-        weights, novelty = rerank(clues, priors, self.calibration.reranking[min(group, 1), system])
-        return Proposals(values, weights, novelty, cell[2] + cell[0].item(0), rows)
+        rows, values, terms, priors = self.evidence(cell, system, group)
+        weights, novelty = rerank(terms, priors, self.calibration.reranking[min(group, 1), system])
+        return Proposals(values, weights, novelty, cell.log_cell_volume, rows)

@@ -36,6 +36,8 @@ _SHARED: dict[str, Any] = {
     "calibration": Calibration,
 }
 _MANIFEST_FIELDS = {"version": str, "crystal_systems": list, "training": dict, "files": dict}
+_ARRAY_OF_FIELD = {"polymorph_weights": "shares", "fingerprints": "sketches"}
+"""The fields that format 1 stores under another name."""
 Part = TypeVar("Part")
 
 
@@ -90,13 +92,15 @@ def _read_part(path: Path, kind: type[Part], checksums: dict[str, str]) -> Part:
         if "slots" in arrays:
             planes = arrays["slots"].transpose(0, 2, 1)
             arrays["slots"] = np.ascontiguousarray(planes).view("<i8")[:, :, 0]
-        return kind(**arrays)
+        field_of = {array: field for field, array in _ARRAY_OF_FIELD.items()}
+        return kind(**{field_of.get(name, name): array for name, array in arrays.items()})
     except (ValueError, TypeError, OSError, zipfile.BadZipFile) as error:
         raise ModelError(f"{path} is damaged: {error}.") from None
 
 
 def _pack(part: Any) -> bytes:
-    arrays = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
+    names = [field.name for field in dataclasses.fields(part)]
+    arrays = {_ARRAY_OF_FIELD.get(name, name): getattr(part, name) for name in names}
     if "slots" in arrays:  # byte by byte, like bytes lie together and compress to half
         slots = arrays["slots"].astype("<i8")
         arrays["slots"] = slots.view(np.uint8).reshape(*slots.shape, 8).transpose(0, 2, 1).copy()

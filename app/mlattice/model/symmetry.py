@@ -7,13 +7,21 @@ import numpy as np
 from mlattice.crystal import wyckoff
 from mlattice.jit import compiled
 from mlattice.model.features import to_bins
-from mlattice.model.forest import ALLOWED, BRANCH, LEAF, TWIN, TWIN_BOOST, Forest, Restriction
+from mlattice.model.forest import (
+    ALLOWED,
+    BRANCH,
+    LEAF,
+    OWN_COMPOSITION,
+    OWN_COMPOSITION_BOOST,
+    Forest,
+    Restriction,
+)
 
 Label = tuple[int, int]
 """A space group, and how many reduced formulas the cell holds."""
 
-_BRANCH_SIZE = 4.5
-_SHARPNESS = 1.2
+_BRANCH_SIZE = 4.5  # compositions that each tree's branch must hold
+_SHARPNESS = 1.2  # the power of a neighbour's vote, which favours the nearest
 _FAINTEST_LABEL = 0.005  # of the whole vote
 
 
@@ -27,7 +35,7 @@ class SymmetryForest(Forest):
     def labels(self, x: np.ndarray, counts: np.ndarray, only: Restriction) -> dict[Label, float]:
         """The vote for each allowed label that can hold the reduced `counts`, with features `x`."""
         rows, votes = self.neighbours(to_bins(self.edges, x), only, _BRANCH_SIZE)
-        return tally(self, rows, _weigh(self.shares, rows, votes), counts, z=0)
+        return tally(self, rows, _weigh(self.polymorph_weights, rows, votes), counts, z=0)
 
 
 def tally(
@@ -41,12 +49,12 @@ def tally(
 
 
 @compiled
-def _weigh(shares: np.ndarray, rows: np.ndarray, votes: np.ndarray) -> np.ndarray:
+def _weigh(polymorph_weights: np.ndarray, rows: np.ndarray, votes: np.ndarray) -> np.ndarray:
     weights = np.empty(len(rows), np.float32)
     for i in range(len(rows)):
         vote = min(votes[i, LEAF] + votes[i, BRANCH], 2.0) ** _SHARPNESS
-        boost = TWIN_BOOST if votes[i, TWIN] else 1.0
-        weights[i] = shares[rows[i]] * vote * boost * votes[i, ALLOWED]
+        boost = OWN_COMPOSITION_BOOST if votes[i, OWN_COMPOSITION] else 1.0
+        weights[i] = polymorph_weights[rows[i]] * vote * boost * votes[i, ALLOWED]
     return weights
 
 

@@ -6,9 +6,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from mlattice import Predictor
 from mlattice.crystal.systems import MEASURES, PARAMETERS
 from mlattice.errors import MlatticeError
-from mlattice.predictor import Predictor
 from mlattice.tables.reading import column_key, is_missing
 from mlattice.tables.writing import delimited, inert
 

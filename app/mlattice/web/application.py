@@ -4,8 +4,7 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from mlattice import __version__
-from mlattice.predictor import Predictor
+from mlattice import Predictor, __version__
 from mlattice.settings import Settings
 from mlattice.web import openapi, page, refusals, routes
 from mlattice.web.observation import Observation

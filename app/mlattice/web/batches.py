@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from fastapi import HTTPException, Request
 
-from mlattice.predictor import CHUNK, Predictor
+from mlattice.prediction.predictor import CHUNK, Predictor
 from mlattice.web import metrics
 
 _TURN_SECONDS = 0.007

@@ -10,8 +10,8 @@ from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from mlattice import Predictor
 from mlattice.exports import EXPORTERS, export
-from mlattice.predictor import Predictor
 from mlattice.schemas import BatchRequest, PredictRequest, validated
 from mlattice.settings import Settings
 from mlattice.web import metrics, openapi

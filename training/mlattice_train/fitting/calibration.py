@@ -8,10 +8,9 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from mlattice import Predictor
 from mlattice.crystal.cell import DEGREES_PER_UNIT
 from mlattice.crystal.systems import FREE_PARAMETERS, PARAMETERS, CrystalSystem
-from mlattice.engine.estimate import Estimator
-from mlattice.engine.query import resolve
 from mlattice.model.calibration import (
     CANDIDATE,
     INFERENCE,
@@ -22,10 +21,10 @@ from mlattice.model.calibration import (
     probability_terms,
 )
 from mlattice.model.model import Model
-from mlattice.predictor import Predictor
-from mlattice.schemas import PredictRequest
+from mlattice.prediction.estimate import Estimator
+from mlattice.prediction.query import read_query
+from mlattice_train.answers import Answers, requests, true_cells
 from mlattice_train.fitting.reranking import DEFAULT, fit_reranking
-from mlattice_train.trial import Trial, requests, true_cells
 
 FEWEST_CELLS = 50
 """With fewer cells set aside, the defaults stay: intervals that are wide on purpose."""
@@ -92,8 +91,8 @@ def _residuals(
     terms, cells = np.zeros((len(table), 7, 4)), np.zeros((len(table), 7))
     pairs = zip(requests(table, "crystal_system", with_z=True), table["space_group"], strict=True)
     for i, (fields, group) in enumerate(pairs):
-        query = resolve(PredictRequest(**fields), model)
-        estimator = Estimator(model, query, query.system or 0, fields["z"])
+        query = read_query(fields, model)
+        estimator = Estimator(query, query.system or 0, fields["z"], model)
         cells[i], terms[i, :, :3], terms[i, :, 3] = estimator.best(group * with_group)
     true = true_cells(table, in_setting=with_group)
     errors = np.abs(np.log(cells / true))
@@ -118,11 +117,11 @@ def _quantile_slopes(terms: np.ndarray, errors: np.ndarray, level: float) -> np.
 def _fit_curves(predictor: Predictor, table: pd.DataFrame) -> np.ndarray:
     curves = np.tile(_IDENTITY, (2, N_MODES, 1))
     for given, with_z in product((None, "crystal_system", "space_group"), (False, True)):
-        trial = Trial(predictor, table, given, with_z=with_z, top_k=5, most=_CURVE_CELLS)
+        answers = Answers(predictor, table, given, with_z=with_z, top_k=5, most=_CURVE_CELLS)
         mode = mode_of(given is not None, given == "space_group", with_z)
-        curves[CANDIDATE, mode] = _fit_curve(*trial.candidate_outcomes())
+        curves[CANDIDATE, mode] = _fit_curve(*answers.candidate_outcomes())
         if given is None or not with_z:
-            curves[INFERENCE, mode] = _fit_curve(*trial.inference_outcomes())
+            curves[INFERENCE, mode] = _fit_curve(*answers.inference_outcomes())
     return curves
 
 

@@ -46,18 +46,18 @@ def _element_data() -> tuple[np.ndarray, np.ndarray]:
     return np.nan_to_num(properties), np.nan_to_num(volumes, nan=np.nanmedian(volumes))
 
 
-def _robust_fit(shares: np.ndarray, volumes: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def _robust_fit(fractions: np.ndarray, volumes: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """One volume for each element, by relative error, with outliers' pull bounded."""
     fitted = prior
     pull = _PULL / np.maximum(np.abs(prior), 10) ** 2
     for _ in range(12):
-        predicted = np.maximum(shares @ fitted, 3)
+        predicted = np.maximum(fractions @ fitted, 3)
         ratio = volumes / predicted
         weights = 1 / predicted**2 / np.maximum(np.abs(ratio - 1) / _HUBER, 1)
         weights /= np.maximum(ratio / 2, 1) ** 3  # vacuum must not inflate a rare element
-        weighted = shares.T * weights
+        weighted = fractions.T * weights
         fitted = np.linalg.solve(
-            weighted @ shares + np.diag(pull), weighted @ volumes + pull * prior
+            weighted @ fractions + np.diag(pull), weighted @ volumes + pull * prior
         )
     return fitted
 
@@ -65,15 +65,15 @@ def _robust_fit(shares: np.ndarray, volumes: np.ndarray, prior: np.ndarray) -> n
 def fit_elements(table: pd.DataFrame) -> tuple[ElementTable, np.ndarray]:
     """The element table, and each cell's volume over what its atoms usually fill."""
     properties, prior = _element_data()
-    shares = np.zeros((len(table), LAST_ELEMENT + 1))
+    fractions = np.zeros((len(table), LAST_ELEMENT + 1))
     families = np.zeros(len(table), int)
     for row, (numbers, counts) in enumerate(contents(table)):
-        shares[row, numbers] = counts / counts.sum()
+        fractions[row, numbers] = counts / counts.sum()
         families[row] = family_of(numbers, counts)
     per_atom = (table["volume"] / table["n_atoms"]).to_numpy()
-    overall = _robust_fit(shares, per_atom, prior)
+    overall = _robust_fit(fractions, per_atom, prior)
     members = [families == family for family in range(N_FAMILIES)]
-    volumes = np.array([_robust_fit(shares[rows], per_atom[rows], overall) for rows in members])
-    usual = np.maximum((shares * volumes[families]).sum(axis=1), 3)
-    elements = ElementTable(properties, volumes.astype(np.float32), (shares > 0).sum(axis=0))
+    volumes = np.array([_robust_fit(fractions[rows], per_atom[rows], overall) for rows in members])
+    usual = np.maximum((fractions * volumes[families]).sum(axis=1), 3)
+    elements = ElementTable(properties, volumes.astype(np.float32), (fractions > 0).sum(axis=0))
     return elements, per_atom / usual

@@ -10,9 +10,9 @@ from tqdm import tqdm
 from mlattice.chemistry.formula import common_factor
 from mlattice.crystal.cell import shapes_of
 from mlattice.crystal.systems import PARAMETERS, SYSTEM_NAMES, CrystalSystem
-from mlattice.model.features import LOG_VOLUME, ElementTable
+from mlattice.model.features import LOG_ATOMS, LOG_VOLUME, ElementTable
 from mlattice.model.model import Model, VolumeModel
-from mlattice.model.proposals import LOG_ATOMS_UNIT, VALUE_UNIT, CellForest, sketch
+from mlattice.model.proposals import LOG_ATOMS_UNIT, VALUE_UNIT, CellForest, fingerprint
 from mlattice.model.symmetry import SymmetryForest
 from mlattice.model.trees import BoostedTrees
 from mlattice_train.fitting.calibration import uncalibrated
@@ -42,10 +42,10 @@ def fit_parts(table: pd.DataFrame, seed: int) -> Model:
     residuals = excess - [boosted.predict(bins) for bins in binned.bins]
 
     shapes = shapes_of(table[list(PARAMETERS)].to_numpy())
-    values = np.c_[shapes / VALUE_UNIT, residuals / VALUE_UNIT, x[:, 0] / LOG_ATOMS_UNIT]
+    values = np.c_[shapes / VALUE_UNIT, residuals / VALUE_UNIT, x[:, LOG_ATOMS] / LOG_ATOMS_UNIT]
     values = values.round().clip(-32767, 32767).astype(np.int16)
-    sketches = np.array([sketch(*pair) for pair in zip(x, log_volumes, strict=True)])
-    shares = _shares(table, ["compound", "n_atoms", "system"], 0.2)
+    fingerprints = np.array([fingerprint(*pair) for pair in zip(x, log_volumes, strict=True)])
+    polymorph_weights = _polymorph_weights(table, ["compound", "n_atoms", "system"], 0.2)
     forests = {}
     for system, rows in sorted(table.groupby("system").indices.items()):
         own, groups = shapes[rows], table["space_group"].to_numpy(np.uint8)[rows]
@@ -57,9 +57,9 @@ def fit_parts(table: pd.DataFrame, seed: int) -> Model:
             slots=_gather(trees, SYSTEM_NAMES[system], CELL_TREES),
             groups=groups,
             zs=table["factor"].to_numpy(np.uint16)[rows],
-            shares=shares[rows],
+            polymorph_weights=polymorph_weights[rows],
             values=values[rows],
-            sketches=sketches[rows],
+            fingerprints=fingerprints[rows],
         )
     return Model(
         elements=elements,
@@ -79,7 +79,7 @@ def _gather(trees: Iterator[np.ndarray], name: str, total: int) -> np.ndarray:
     return np.array(list(tqdm(trees, f"{name} forest", total, leave=False, disable=None)))
 
 
-def _shares(table: pd.DataFrame, same: list[str], temperature: float) -> np.ndarray:
+def _polymorph_weights(table: pd.DataFrame, same: list[str], temperature: float) -> np.ndarray:
     """Each row's part among the rows alike in the columns `same`.
 
     Parts fall with `e_hull` over `temperature` (eV/atom), and a compound's ground state outweighs
@@ -91,8 +91,8 @@ def _shares(table: pd.DataFrame, same: list[str], temperature: float) -> np.ndar
     leads = table.index.isin(ground_states(table).index) & table["e_hull"].notna()
     others = weights.where(~leads, 0).groupby(family).transform("sum")
     weights = weights.where(~leads, np.maximum(weights, 1.5 * others))
-    shares = weights / weights.groupby(family).transform("sum")
-    return shares.to_numpy(np.float16).astype(np.float32)  # fewer digits compress better
+    weights /= weights.groupby(family).transform("sum")
+    return weights.to_numpy(np.float16).astype(np.float32)  # fewer digits compress better
 
 
 def _random_code(labels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -124,19 +124,19 @@ def _fit_symmetry(
     groups, zs, systems = (table[name].to_numpy() for name in [*label, "system"])
     pairs = zip(contents(table), zs, strict=True)
     x = np.array([elements.features(numbers, counts / z) for (numbers, counts), z in pairs])
-    binned, shares = Binned(x), _shares(table, ["compound"], 0.05)
+    binned, polymorph_weights = Binned(x), _polymorph_weights(table, ["compound"], 0.05)
 
     def draw() -> np.ndarray:
         codes = [(zs * 256 + groups, 8), (zs * 256 + systems, 6), (systems, 4)]
         # The trace of volume keeps a branch of one label splitting, so that leaves stay small.
         return np.c_[*(_random_code(*code, rng) for code in codes), 0.05 * x[:, LOG_VOLUME]]
 
-    trees = grow_forest(binned, np.arange(len(x)), draw, shares, SYMMETRY_TREES, rng)
+    trees = grow_forest(binned, np.arange(len(x)), draw, polymorph_weights, SYMMETRY_TREES, rng)
     return SymmetryForest(
         slots=_gather(trees, "symmetry", SYMMETRY_TREES),
         groups=groups.astype(np.uint8),
         zs=zs.astype(np.uint16),
-        shares=shares,
+        polymorph_weights=polymorph_weights,
         edges=binned.edges,
         common=common,
     )

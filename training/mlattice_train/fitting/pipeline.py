@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from mlattice import Predictor
 from mlattice.errors import MlatticeError
 from mlattice.model.model import Model
-from mlattice.predictor import Predictor
 from mlattice_train.fitting.calibration import FEWEST_CELLS, calibrate, usable
 from mlattice_train.fitting.elements import CRUSHED_RATIO, VACUUM_RATIO, fit_elements
 from mlattice_train.fitting.parts import fit_parts

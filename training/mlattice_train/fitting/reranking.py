@@ -14,25 +14,25 @@ from scipy.special import softmax
 from mlattice.crystal.cell import shapes_of, without_setting
 from mlattice.crystal.systems import PARAMETERS, CrystalSystem
 from mlattice.model.model import Model
-from mlattice.model.proposals import N_CLUES, N_VOTE_CLUES, SKETCH_SIZE
+from mlattice.model.proposals import FINGERPRINT_SIZE, N_TERMS, N_VOTE_TERMS
 from mlattice_train.table import contents
 
-DEFAULT = np.array([0.5, 0.4, -1.0, 0.3] + [-0.3] * SKETCH_SIZE, np.float32)
+DEFAULT = np.array([0.5, 0.4, -1.0, 0.3] + [-0.3] * FINGERPRINT_SIZE, np.float32)
 # Being in the leaf always helps and being unlike never does, so a known compound leads its vote.
-_BOUNDS = [(0.2, 1.5), (0.1, 1.5), (-6, 2), (0, 1)] + [(-4, 0)] * (N_CLUES - N_VOTE_CLUES)
+_BOUNDS = [(0.2, 1.5), (0.1, 1.5), (-6, 2), (0, 1)] + [(-4, 0)] * (N_TERMS - N_VOTE_TERMS)
 _NEIGHBOURS = 64
 _MOST_CELLS = 8000  # of each crystal system
 
 
 class _Sample(NamedTuple):
-    clues: np.ndarray  # (cell, neighbour, clue)
+    terms: np.ndarray  # (cell, neighbour, term)
     log_priors: np.ndarray  # (cell, neighbour); very low where there is no neighbour
     errors: np.ndarray  # (cell, neighbour): summed over the three edges
     gaps: np.ndarray  # (cell, neighbour, neighbour): the same, between neighbours
 
 
 def fit_reranking(model: Model, table: pd.DataFrame, with_group: bool) -> np.ndarray:
-    """Coefficients (system, clue). Each system's are drawn towards those that suit all."""
+    """Coefficients (system, term). Each system's are drawn towards those that suit all."""
     samples = {
         int(system): _sample(
             model, rows.sample(min(len(rows), _MOST_CELLS), random_state=0), with_group
@@ -56,26 +56,26 @@ def _sample(model: Model, table: pd.DataFrame, with_group: bool) -> _Sample:
         cells = np.array([without_setting(cell, system) for cell in cells.tolist()])
     size = np.cbrt(table["volume"].to_numpy())[:, None]
     true = np.exp(shapes_of(cells)[:, :3]) * size
-    clues = np.zeros((n, _NEIGHBOURS, N_CLUES), np.float32)
+    terms = np.zeros((n, _NEIGHBOURS, N_TERMS), np.float32)
     log_priors = np.full((n, _NEIGHBOURS), -200, np.float32)
     edges = np.zeros((3, n, _NEIGHBOURS), np.float32)
     for i, (cell, group) in enumerate(zip(contents(table), table["space_group"], strict=True)):
         described = model.describe(*cell, system)
-        _, values, own_clues, priors = model.evidence(described, system, group * with_group)
-        kept = np.argsort(-np.log(priors) - own_clues @ DEFAULT)[:_NEIGHBOURS]
-        clues[i, : len(kept)], log_priors[i, : len(kept)] = own_clues[kept], np.log(priors[kept])
-        log_size = (described[2] + described[0][0] + values[6, kept]) / 3
+        _, values, own_terms, priors = model.evidence(described, system, group * with_group)
+        kept = np.argsort(-np.log(priors) - own_terms @ DEFAULT)[:_NEIGHBOURS]
+        terms[i, : len(kept)], log_priors[i, : len(kept)] = own_terms[kept], np.log(priors[kept])
+        log_size = (described.log_cell_volume + values[6, kept]) / 3
         edges[:, i, : len(kept)] = np.exp(values[:3, kept] + log_size)
     errors = np.abs(edges - true.T[:, :, None].astype(np.float32)).sum(axis=0)
     gaps = sum(np.abs(edge[:, :, None] - edge[:, None, :]) for edge in edges)
-    return _Sample(clues, log_priors, errors, np.asarray(gaps))
+    return _Sample(terms, log_priors, errors, np.asarray(gaps))
 
 
 def _minimize(samples: list[_Sample], start: np.ndarray, pull: float) -> np.ndarray:
     def score(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        total, gradient = 0.0, np.zeros(N_CLUES)
-        for clues, log_priors, errors, gaps in samples:
-            flat = clues.reshape(-1, N_CLUES)
+        total, gradient = 0.0, np.zeros(N_TERMS)
+        for terms, log_priors, errors, gaps in samples:
+            flat = terms.reshape(-1, N_TERMS)
             logits = (flat @ coefficients.astype(np.float32)).reshape(errors.shape) + log_priors
             weights = softmax(logits, axis=1)
             spread = (gaps @ weights[:, :, None])[:, :, 0]

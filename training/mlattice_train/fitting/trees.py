@@ -16,7 +16,9 @@ BOOSTED_TREES = 380
 _BOOSTED_LEAVES = 383
 
 # Stoichiometry decides the shape, so the forests draw those features three times as often.
-_FOREST_COLUMNS = np.r_[: features.PATTERNS, : features.PLACE_CHEMISTRY, : features.PLACE_CHEMISTRY]
+_FOREST_COLUMNS = np.r_[
+    : features.COUNTS_HASH, : features.PLACE_CHEMISTRY, : features.PLACE_CHEMISTRY
+]
 
 
 class Binned:
@@ -104,7 +106,7 @@ def boost(bins: np.ndarray, target: np.ndarray, seed: int) -> tuple[np.ndarray, 
         "verbosity": -1,
     }
     inputs = bins.astype(np.float32)
-    inputs[:, features.PATTERNS : features.FAMILY] = 0  # hashes have no order
+    inputs[:, features.COUNTS_HASH : features.FAMILY] = 0  # hashes have no order
     if len(target) < 100:  # so few cells leave nothing to learn beyond the linear model
         return pack_boosted([{"tree_structure": {"leaf_value": float(np.median(target))}}])
     booster = lightgbm.train(settings, lightgbm.Dataset(inputs, target), BOOSTED_TREES)

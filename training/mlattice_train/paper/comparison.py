@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from mlattice import Predictor
 from mlattice.crystal.cell import impose_system
 from mlattice.crystal.systems import FREE_PARAMETERS, SYSTEM_NAMES
-from mlattice.predictor import Predictor
+from mlattice_train.answers import MEASURES, Answers
 from mlattice_train.fitting.pipeline import fit_calibrated
 from mlattice_train.paper.trials import Outcome
 from mlattice_train.table import Report
-from mlattice_train.trial import MEASURES, Trial
 
 
-class Duel(NamedTuple):
+class Comparison(NamedTuple):
     """Cells (n, 7) of the test rows that both methods answered: a … gamma and the volume."""
 
     systems: np.ndarray
@@ -28,11 +28,11 @@ def mlattice_cells(
 ) -> pd.DataFrame:
     """mlattice's cells for `test`, with the system given, from a fit on `train`."""
     predictor = Predictor(fit_calibrated(train, seed, report))
-    trial = Trial(predictor, test, "crystal_system", with_z=True)
-    return pd.DataFrame(trial.cells, trial.table.index, MEASURES)
+    answers = Answers(predictor, test, "crystal_system", with_z=True)
+    return pd.DataFrame(answers.cells, answers.table.index, MEASURES)
 
 
-def duel(table: pd.DataFrame, outcomes: list[Outcome], ours: pd.DataFrame) -> Duel:
+def compare(table: pd.DataFrame, outcomes: list[Outcome], ours: pd.DataFrame) -> Comparison:
     """Join the recipe's forests into cells. Its volume is its own forest's, as in the paper."""
     recipe = pd.DataFrame(np.nan, table.index, MEASURES)
     for outcome in outcomes:
@@ -43,7 +43,9 @@ def duel(table: pd.DataFrame, outcomes: list[Outcome], ours: pd.DataFrame) -> Du
     systems = table.loc[rows, "system"].to_numpy()
     for cell, system in zip(cells, systems, strict=True):
         impose_system(cell, system)
-    return Duel(systems, table.loc[rows, MEASURES].to_numpy(), cells, ours.loc[rows].to_numpy())
+    return Comparison(
+        systems, table.loc[rows, MEASURES].to_numpy(), cells, ours.loc[rows].to_numpy()
+    )
 
 
 def entries() -> list[tuple[int, str, str]]:

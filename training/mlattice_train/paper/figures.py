@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mlattice.crystal.systems import SYSTEM_NAMES
-from mlattice_train.paper.comparison import Duel
+from mlattice_train.paper.comparison import Comparison
 from mlattice_train.paper.trials import Outcome
 
 _BLUE, _GREY = "#0b6e7f", "#9aa5a9"
@@ -67,17 +67,20 @@ def importances(outcomes: Sequence[Outcome], names: Sequence[str], path: Path) -
     figure.savefig(path)
 
 
-def head_to_head(duel: Duel, path: Path) -> None:
+def head_to_head(comparison: Comparison, path: Path) -> None:
     """The edge errors of both methods: overall, and each system's median."""
     figure, (left, right) = _panels(1, 2, (10, 3.6))
-    systems = np.unique(duel.systems)
-    sides = [("paper's recipe", duel.recipe, _GREY, 0.2), ("mlattice", duel.mlattice, _BLUE, -0.2)]
+    systems = np.unique(comparison.systems)
+    sides = [
+        ("paper's recipe", comparison.recipe, _GREY, 0.2),
+        ("mlattice", comparison.mlattice, _BLUE, -0.2),
+    ]
     for label, cells, colour, shift in sides:
-        errors = 100 * np.abs(cells[:, :3] / duel.true[:, :3] - 1)
+        errors = 100 * np.abs(cells[:, :3] / comparison.true[:, :3] - 1)
         limits = np.geomspace(0.1, 100, 200)
         within = 100 * np.searchsorted(np.sort(errors.ravel()), limits) / errors.size
         left.plot(limits, within, color=colour, linewidth=2, label=label)
-        medians = [np.median(errors[duel.systems == system]) for system in systems]
+        medians = [np.median(errors[comparison.systems == system]) for system in systems]
         bars = right.barh(np.arange(len(systems)) + shift, medians, 0.4, color=colour)
         right.bar_label(bars, fmt="%.1f", padding=2, fontsize=8)
     left.set(xscale="log", xlabel="edge error / %", ylabel="edges within that error / %")

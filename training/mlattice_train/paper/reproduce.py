@@ -14,10 +14,10 @@ from mlattice.crystal.cell import volume_of
 from mlattice.crystal.systems import PARAMETERS
 from mlattice.errors import MlatticeError
 from mlattice_train import fitting
+from mlattice_train.answers import MEASURES, true_cells
 from mlattice_train.paper import comparison, figures, tables, trials
 from mlattice_train.paper.features import FULL_SET, cached_features, feature_sets
 from mlattice_train.table import PAPER_PARAMETERS, Report, read_tables
-from mlattice_train.trial import MEASURES, true_cells
 
 _FEWEST_ROWS = 100
 
@@ -30,7 +30,7 @@ def reproduce(
     cache: Path | None,
     repeats: int,
     cubic_repeats: int,
-    duels: int,
+    random_splits: int,
     sample: int | None,
 ) -> None:
     """Write `paper.md` and `figures/` into `output`."""
@@ -46,7 +46,7 @@ def reproduce(
     report(f"Fitting {len(planned)} of the paper's models")
     outcomes = trials.run(planned, table, features, memory, jobs)
 
-    def duel(train: np.ndarray, test: np.ndarray, seed: int) -> comparison.Duel:
+    def compare(train: np.ndarray, test: np.ndarray, seed: int) -> comparison.Comparison:
         report(f"Head to head on {len(test):,} test cells")
         planned = list(trials.recipe_trials(table, train, test, seed))
         recipe = trials.run(planned, table, features, memory, jobs)
@@ -55,14 +55,17 @@ def reproduce(
         ours = memory.cache(_mlattice_cells, ignore=["rows", "seed", "report"])(
             key, (table.iloc[train], table.iloc[test]), seed, report
         )
-        return comparison.duel(table, recipe, ours)
+        return comparison.compare(table, recipe, ours)
 
     crystals, is_test = ~table["void"], table["split"] == "test"
     if not ((crystals & is_test).any() and (crystals & ~is_test).any()):
         raise MlatticeError("The head-to-head needs both train and test rows.")
-    by_formula = [duel(np.flatnonzero(crystals & ~is_test), np.flatnonzero(crystals & is_test), 0)]
+    by_formula = [
+        compare(np.flatnonzero(crystals & ~is_test), np.flatnonzero(crystals & is_test), 0)
+    ]
     by_row = [
-        duel(*trials.random_split(np.flatnonzero(crystals), seed), seed) for seed in range(duels)
+        compare(*trials.random_split(np.flatnonzero(crystals), seed), seed)
+        for seed in range(random_splits)
     ]
 
     folder = output / "figures"
@@ -72,12 +75,14 @@ def reproduce(
     figures.edge_by_atoms(table, folder / "atoms.png")
     names = feature_sets(list(features.columns))[FULL_SET]
     figures.importances(outcomes, names, folder / "importances.png")
-    options = f"--repeats {repeats} --cubic-repeats {cubic_repeats} --duels {duels}"
+    options = f"--repeats {repeats} --cubic-repeats {cubic_repeats} --duels {random_splits}"
     options += f" --sample {sample}" if sample else ""
     page = Template(Path(__file__).with_name("page.md").read_text(encoding="utf-8")).substitute(
         cells=f"{len(table):,}",
         command=f"mlattice-train reproduce {Path(path).name} {options} -o {output.name}",
-        random_splits=f"means over {duels} splits" if duels > 1 else "those of one split",
+        random_splits=f"means over {random_splits} splits"
+        if random_splits > 1
+        else "those of one split",
         overall=tables.overall({"By formula": by_formula, "Random": by_row}),
         by_formula=tables.by_parameter(by_formula),
         by_row=tables.by_parameter(by_row),

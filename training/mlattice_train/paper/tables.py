@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
 
+from mlattice_train.answers import MEASURES
 from mlattice_train.paper import published
-from mlattice_train.paper.comparison import Duel, entries
+from mlattice_train.paper.comparison import Comparison, entries
 from mlattice_train.paper.trials import Outcome
 from mlattice_train.scoring import cell_errors
-from mlattice_train.trial import MEASURES
 
 _SIGNS = {"alpha": "α", "beta": "β", "gamma": "γ", "volume": "V"}
 _OVERALL = {
@@ -95,12 +95,12 @@ def _pair(recipe: float, ours: float, digits: int, *, higher_wins: bool) -> list
     ]
 
 
-def overall(splits: dict[str, list[Duel]]) -> str:
+def overall(splits: dict[str, list[Comparison]]) -> str:
     """The benchmark's four figures, on each kind of split."""
     rows = [[label] for label in _OVERALL.values()]
-    for duels in splits.values():
+    for comparisons in splits.values():
         scores = [
-            [cell_errors(getattr(d, side), d.true) for d in duels]
+            [cell_errors(getattr(d, side), d.true) for d in comparisons]
             for side in ("recipe", "mlattice")
         ]
         for row, name in zip(rows, _OVERALL, strict=True):
@@ -110,12 +110,12 @@ def overall(splits: dict[str, list[Duel]]) -> str:
     return _markdown(["", *sides], rows)
 
 
-def by_parameter(duels: list[Duel]) -> str:
+def by_parameter(comparisons: list[Comparison]) -> str:
     """R² and mean absolute error of both methods, for each system and free parameter."""
     rows = []
     for system, system_name, name in entries():
         column = MEASURES.index(name)
-        runs = [(d, d.systems == system) for d in duels if (d.systems == system).sum() > 1]
+        runs = [(d, d.systems == system) for d in comparisons if (d.systems == system).sum() > 1]
         if not runs:
             continue
         row = [system_name, _SIGNS.get(name, name)]

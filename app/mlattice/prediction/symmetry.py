@@ -3,26 +3,54 @@
 import math
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from mlattice.chemistry.formula import common_factor
 from mlattice.crystal.systems import GROUP_RANGES, SYSTEM_OF_GROUP
 from mlattice.crystal.wyckoff import OPERATIONS
-from mlattice.engine.query import Query, misfit
-from mlattice.errors import RefusalError
 from mlattice.limits import MAX_ATOMS
+from mlattice.model.calibration import INFERENCE
 from mlattice.model.model import Model
+from mlattice.model.symmetry import Label
+from mlattice.prediction.query import Query
 
-Votes = dict[tuple[int, int], float]
+Votes = dict[Label, float]
 """A raw probability for each space group and z, where z counts the formula as written."""
 
 _DOUBT = 0.02
 """Added to the forest's whole vote, which is about 1, so that a few faint votes prove little."""
 _UNSEEN = 0.002
+"""The share of the likeliest label that got no vote. The nth such label gets 1/n of it."""
 _LABELS_TRIED = 600
-_DISORDER_ONSET, _FLATTENING, _SYMMETRY_BIAS = 2.0, 0.5, 0.6
+"""How far down the training labels the search for one that fits goes."""
+_DISORDER_ONSET = 2.0
+"""Sites count as fully mixed once the counts lie 1/this, in all, from whole numbers."""
+_FLATTENING, _SYMMETRY_BIAS = 0.5, 0.6
+"""At full mixing, exponents: the vote's loses the first; operations per formula get the second."""
 
 
-def vote(query: Query, model: Model) -> Votes:
+class Symmetry(NamedTuple):
+    """A query's crystal system and z, as given or inferred."""
+
+    system: int
+    z: int
+    probability: float
+    """That what was inferred is right."""
+    votes: Votes
+    """Empty where both were given."""
+
+
+def infer_symmetry(query: Query, model: Model) -> Symmetry:
+    """The most probable crystal system and z that obey `query`."""
+    if query.system is not None and query.z is not None:
+        return Symmetry(query.system, query.z, 1.0, {})
+    votes = _vote(query, model)
+    system, z, share = _most_probable(votes)
+    [probability] = model.calibration.probabilities([share], INFERENCE, query.mode)
+    return Symmetry(system, z, round(probability, 4), votes)
+
+
+def _vote(query: Query, model: Model) -> Votes:
     """The symmetry forest's vote on the labels that obey the query; never empty."""
     first, last = (1, 230) if query.system is None else GROUP_RANGES[query.system]
     if query.group:
@@ -62,7 +90,7 @@ def _with_disorder(votes: Votes, query: Query) -> Votes:
     return {label: share * scale for label, share in leaning.items()}
 
 
-def unseen_labels(query: Query, model: Model) -> Iterator[tuple[tuple[int, int], float]]:
+def unseen_labels(query: Query, model: Model) -> Iterator[tuple[Label, float]]:
     """Labels that obey the query, most frequent in training first, for when votes run out."""
     labels = model.symmetry.common
     if query.system is not None:
@@ -81,17 +109,13 @@ def unseen_labels(query: Query, model: Model) -> Iterator[tuple[tuple[int, int],
 def _last_resort(query: Query, model: Model) -> Votes:
     """For counts that fit no space group of the training cells."""
     if query.group:
-        if zs := query.fitting_zs(query.group, 1):
-            return {(query.group, zs[0]): _UNSEEN}
-        raise misfit(query)
-    z = query.z or query.mixture.unit
-    if z * query.formula.n_atoms > MAX_ATOMS:
-        raise RefusalError(f"No cell of at most {MAX_ATOMS:,} atoms holds these counts: give z.")
+        [z] = query.fitting_zs(query.group, 1)
+        return {(query.group, z): _UNSEEN}
     system = min(model.forests) if query.system is None else query.system
-    return {(GROUP_RANGES[system][0], z): _UNSEEN}
+    return {(GROUP_RANGES[system][0], query.z or query.mixture.unit): _UNSEEN}
 
 
-def most_probable(votes: Votes) -> tuple[int, int, float]:
+def _most_probable(votes: Votes) -> tuple[int, int, float]:
     """The crystal system and z that get the most votes together, and their share."""
     totals: Votes = {}
     for (group, z), share in votes.items():

@@ -1,10 +1,13 @@
-"""A request, checked against crystallography and against what the model knows."""
+"""A request, checked against crystallography and the model. Every refusal is made here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 
+from pydantic import ValidationError
+
+from mlattice.chemistry.compositions import from_composition, is_composition, text_of
 from mlattice.chemistry.elements import SYMBOL
-from mlattice.chemistry.end_members import Mixture, split
 from mlattice.chemistry.formula import Formula, parse
 from mlattice.crystal import wyckoff
 from mlattice.crystal.space_groups import parse_group, space_group
@@ -13,7 +16,11 @@ from mlattice.errors import RefusalError
 from mlattice.limits import MAX_ATOMS
 from mlattice.model.calibration import mode_of
 from mlattice.model.model import Model
-from mlattice.schemas import PredictRequest
+from mlattice.prediction.end_members import Mixture, split
+from mlattice.schemas import PredictRequest, explain, problems, validated
+
+_MOST_OPERATIONS = 192
+"""A general position is at most this many-fold, and holds any formula that many times."""
 
 
 @dataclass(slots=True)
@@ -29,6 +36,11 @@ class Query:
     warnings: list[str]
 
     @property
+    def is_open(self) -> bool:
+        """Whether the crystal system or z is left to infer."""
+        return self.system is None or self.z is None
+
+    @property
     def mode(self) -> int:
         """Which kind of request this is, for calibration."""
         return mode_of(self.system is not None, self.group > 0, self.z is not None)
@@ -40,14 +52,14 @@ class Query:
         return within and not rest and wyckoff.fits(group, self.mixture.sites, units)
 
     def fitting_zs(self, group: int, most: int) -> list[int]:
-        """The smallest values of `z` that fit. A general position is at most 192-fold."""
-        zs = range(self.mixture.unit, 193 * self.mixture.unit, self.mixture.unit)
+        """The smallest values of `z` that fit."""
+        zs = (units * self.mixture.unit for units in range(1, _MOST_OPERATIONS + 1))
         return list(islice((z for z in zs if self.fits(group, z)), most))
 
 
-def resolve(request: PredictRequest, model: Model) -> Query:
-    """Read `request`, or refuse it."""
-    formula = parse(request.formula)
+def read_query(given: object, model: Model) -> Query:
+    """Read a formula, a mapping of request fields or a `PredictRequest`, or refuse it."""
+    request, formula = _request_and_formula(given)
     if not model.known_elements.issuperset(formula.numbers):
         missing = ", ".join(SYMBOL[n] for n in formula.numbers if n not in model.known_elements)
         raise RefusalError(f"The model has no training data for {missing}.")
@@ -65,19 +77,60 @@ def resolve(request: PredictRequest, model: Model) -> Query:
         )
     mixture = split(formula, model.elements.properties, z)
     query = Query(request, formula, mixture, system, group, z, warnings)
-    if group and z and not query.fits(group, z):
-        raise misfit(query, implied=request.z is None)
+    _check_room(query)
     return query
 
 
-def misfit(query: Query, *, implied: bool = False) -> RefusalError:
+def formula_text(given: object) -> str | None:
+    """The formula of what `read_query` was given, if it has one."""
+    formula = given.formula if isinstance(given, PredictRequest) else given
+    if isinstance(given, Mapping) and not is_composition(given):  # which is a mapping too
+        formula = given.get("formula")
+    if is_composition(formula):
+        return text_of(formula)
+    return str(formula) if isinstance(formula, str) else None
+
+
+def _request_and_formula(given: object) -> tuple[PredictRequest, Formula]:
+    if isinstance(given, str) or is_composition(given):
+        given = {"formula": given}
+    if isinstance(given, Mapping) and is_composition(composition := given.get("formula")):
+        request = _validate({**given, "formula": text_of(composition)})
+        return request, from_composition(composition)
+    request = _validate(given)
+    return request, parse(request.formula)
+
+
+def _validate(fields: object) -> PredictRequest:
+    try:
+        return validated(PredictRequest, fields)
+    except ValidationError as error:
+        found = problems(error)
+        field = str(found[0]["loc"][0]) if found[0]["loc"] else "formula"
+        raise RefusalError(" ".join(map(explain, found)), field) from None
+
+
+def _check_room(query: Query) -> None:
+    """Refuse counts that no cell of the query's space group and z holds."""
+    fewest_atoms = query.mixture.unit * query.formula.n_atoms
+    if query.z:
+        if query.group and not query.fits(query.group, query.z):
+            raise _misfit(query)
+    elif query.group:
+        if fewest_atoms * _MOST_OPERATIONS > MAX_ATOMS and not query.fitting_zs(query.group, 1):
+            raise _misfit(query)
+    elif fewest_atoms > MAX_ATOMS:
+        raise RefusalError(f"No cell of at most {MAX_ATOMS:,} atoms holds these counts: give z.")
+
+
+def _misfit(query: Query) -> RefusalError:
     """The refusal of atoms that the query's space group cannot hold."""
     group = space_group(query.group)
     message = (
         f"The Wyckoff positions of {group.symbol} ({group.number}) cannot hold "
         f"{query.formula.times(query.z or 1)}"
     )
-    if implied:
+    if query.z and query.request.z is None:
         message += ", which was read as the cell's contents because its counts share a factor"
     if zs := query.fitting_zs(query.group, 6):
         return RefusalError(f'{message}. Use z = {", ".join(map(str, zs))}, … or "auto".', "z")

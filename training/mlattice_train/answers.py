@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlattice import Predictor
 from mlattice.chemistry.formula import common_factor, write
 from mlattice.crystal import systems
 from mlattice.crystal.cell import is_hit, without_setting
 from mlattice.crystal.systems import PARAMETERS
-from mlattice.predictor import Predictor
 from mlattice_train.table import ground_states
 
 MEASURES = list(systems.MEASURES)  # pandas would take a tuple for one column's name
@@ -42,8 +42,8 @@ def true_cells(table: pd.DataFrame, *, in_setting: bool) -> np.ndarray:
     return np.array(list(map(without_setting, cells.tolist(), table["system"]))).reshape(-1, 7)
 
 
-class Trial:
-    """One kind of request, put for each row of a table.
+class Answers:
+    """A predictor's replies to one kind of request, put for each row of a table.
 
     Where z is left open, only the most stable cell that fits the request is asked about.
     """

@@ -1,1 +1,0 @@
-"""The steps from a request to a reply, which `mlattice.predictor` runs in order."""

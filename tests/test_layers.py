@@ -1,0 +1,61 @@
+"""Nothing low imports something high, not even inside a function."""
+
+import ast
+from collections import defaultdict
+from graphlib import TopologicalSorter
+
+import pytest
+
+from tests.support import ROOT
+
+PACKAGE = ROOT / "app" / "mlattice"
+SCIENCE = ["chemistry", "crystal", "model", "prediction"]
+LAYERS = [
+    {"errors", "limits"},
+    {"jit"},
+    {"chemistry", "crystal"},
+    {"model", "schemas"},
+    {"prediction"},
+    {"screen", "web"},
+    {"cli"},
+]
+
+
+def imported_names(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """What each part of the package imports: other parts, and libraries."""
+    found = defaultdict(set)
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for name in imported_names(path):
+            name = name.replace("mlattice.Predictor", "mlattice.prediction")
+            found[part] |= {name.removeprefix("mlattice.").split(".")[0]} - {part}
+    return dict(found)
+
+
+@pytest.mark.xfail(reason="screen/run.py still imports cli")
+def test_each_layer_imports_only_lower_ones(imports):
+    for height, layer in enumerate(LAYERS):
+        not_lower = set().union(*LAYERS[height:])
+        for part in layer:
+            assert imports.get(part, set()).isdisjoint(not_lower), part
+    TopologicalSorter(imports).prepare()  # raises if the other parts close a cycle
+
+
+def test_serving_imports_neither_training_nor_the_checkout(imports):
+    for part, names in imports.items():
+        assert names.isdisjoint({"mlattice_train", "app", "benchmarks", "sklearn"}), part
+
+
+@pytest.mark.parametrize("part", SCIENCE)
+def test_the_science_knows_nothing_of_http_or_the_terminal(imports, part):
+    assert imports[part].isdisjoint({"fastapi", "starlette", "httpx", "argparse", "tqdm"})
