@@ -3,3 +3,8 @@
 from collections.abc import Callable
 
 Report = Callable[[str], None]
+
+
+def place_of(source: str, line: int) -> str:
+    """Where a cell was read. One from a structure file has the line 0."""
+    return f"{source}, line {line}" if line else source

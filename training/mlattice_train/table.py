@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mlattice.crystal.systems import PARAMETERS
 from mlattice.errors import MlatticeError, RefusalError
 from mlattice.tables.reading import Table, open_table
 from mlattice_train.report import Report
 from mlattice_train.tables.rows import (
-    COMPUTED_ID,
+    COMPUTED_NAME,
     FORMULA_COLUMNS,
     OTHER_COLUMNS,
     PAPER_PARAMETERS,
@@ -79,7 +78,7 @@ def _cells(
             f"{path} has no cell_formula column, nor the columns of a table of orbits: "
             f"{', '.join(ORBIT_COLUMNS)}."
         )
-    if missing := [name for name in ("space_group", *PARAMETERS) if name not in columns]:
+    if missing := [name for name in ("space_group", "a") if name not in columns]:
         raise MlatticeError(f"{path} lacks the column {', '.join(missing)}.")
     if "cell_formula" not in columns and "z" not in columns:
         raise MlatticeError(
@@ -112,7 +111,7 @@ def _targets(cells: pd.DataFrame) -> pd.Series:
     `e_hull` is empty, or below zero to make a row lead. There the files' names tell.
     """
     if cells["paper_a"].notna().all() and not (cells["e_hull"] >= 0).any():
-        is_computed = cells["material_id"].str.fullmatch(COMPUTED_ID)
+        is_computed = cells["material_id"].str.contains(COMPUTED_NAME)
     else:
         is_computed = pd.Series(cells["e_hull"].notna().any(), cells.index)
     implied = is_computed.map({True: "dft", False: "measured"})

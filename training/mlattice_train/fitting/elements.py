@@ -16,10 +16,6 @@ from mlattice.model.features import (
 )
 from mlattice_train.table import contents
 
-VACUUM_RATIO = 3.0
-"""A cell with this many times the volume that its atoms usually fill is no crystal."""
-CRUSHED_RATIO = 0.2
-
 _HUBER = 0.05
 _PULL = 0.02  # towards the prior volumes, as a part of one cell's weight
 

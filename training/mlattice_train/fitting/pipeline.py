@@ -7,32 +7,20 @@ import pandas as pd
 
 from mlattice import Predictor
 from mlattice.errors import MlatticeError
+from mlattice.model import store
 from mlattice.model.model import Model
 from mlattice_train.fitting.calibration import FEWEST_CELLS, calibrate, usable
-from mlattice_train.fitting.elements import CRUSHED_RATIO, VACUUM_RATIO, fit_elements
 from mlattice_train.fitting.parts import fit_parts
 from mlattice_train.scoring import score
 from mlattice_train.table import Report, percentile_of
+from mlattice_train.tables.volumes import plausible_cells
 
 _CALIBRATION_PERCENT = 20
-_LISTED = 10
 
 
 def drop_non_crystals(table: pd.DataFrame, report: Report) -> pd.DataFrame:
     """`table` without the cells that are mostly vacuum, or too small for their atoms."""
-    _, ratios = fit_elements(table)
-    for rows, reason in [
-        (table[ratios > VACUUM_RATIO], "mostly vacuum (or the formula is not the whole cell's)"),
-        (table[ratios < CRUSHED_RATIO], "far too small for its atoms (edges must be in Å)"),
-    ]:
-        for row in rows.head(_LISTED).itertuples():
-            report(f"{row.source}, line {row.line}: the cell is {reason}.")
-        if len(rows) > _LISTED:
-            report(f"… and {len(rows) - _LISTED:,} more such cells are left out.")
-    kept = table[(ratios <= VACUUM_RATIO) & (ratios >= CRUSHED_RATIO)]
-    if kept.empty:
-        raise MlatticeError("No cell is left to fit on.")
-    return kept
+    return plausible_cells(table, store.load().elements, report)
 
 
 def fit_calibrated(table: pd.DataFrame, seed: int, report: Report) -> Model:

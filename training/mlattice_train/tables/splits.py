@@ -5,7 +5,7 @@ import hashlib
 import pandas as pd
 
 from mlattice.chemistry.formula import Formula
-from mlattice_train.report import Report
+from mlattice_train.report import Report, place_of
 
 TEST_PERCENT = 20
 
@@ -31,13 +31,13 @@ def with_splits(table: pd.DataFrame, report: Report) -> pd.DataFrame:
         first = moved.iloc[0]
         report(
             f"Moved {len(moved):,} test rows to train, since their compounds are in train too. "
-            f"The first is {first['formula']} ({first['source']}, line {first['line']})."
+            f"The first is {first['formula']} ({place_of(first['source'], first['line'])})."
         )
     if split.isna().any():
         family = _families(table)
-        split = split.fillna(_stated_by_any(split, family))
+        split = split.where(split.notna(), _stated_by_any(split, family))
         is_test = family[split.isna()].map(percentile_of) < TEST_PERCENT
-        split = split.fillna(is_test.map({True: "test", False: "train"}))
+        split = split.where(split.notna(), is_test.map({True: "test", False: "train"}))
     return table.assign(split=split.astype(str), has_split=has_split)
 
 
