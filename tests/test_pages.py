@@ -89,9 +89,9 @@ def test_the_page_asks_for_the_key_and_keeps_it_out_of_the_link(page, locked_ser
 def test_the_docs_page_takes_the_key_and_runs_a_request(page, locked_server):
     page.goto(f"{locked_server.url}/docs")
     page.get_by_role("button", name="Authorize", exact=True).click()
-    page.locator(".modal-ux input").fill(KEY)
-    page.locator(".modal-ux button.authorize").click()
-    page.locator(".modal-ux .btn-done").click()
+    page.locator(".modal-ux input").first.fill(KEY)
+    page.locator(".modal-ux button.authorize").first.click()
+    page.locator(".modal-ux .btn-done").first.click()
     page.locator(".opblock-summary-control").first.click()
     page.locator("textarea.body-param__text").fill('{"formula": "KF"}')
     page.get_by_role("button", name="Execute").click()

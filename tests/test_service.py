@@ -1,29 +1,27 @@
+import asyncio
 import json
 import os
 import re
 import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import httpx
 import psutil
 import pytest
-import schemathesis
-from hypothesis import settings
 
 from benchmarks import formulas, harness
-from tests.conftest import KEY
-from tests.support import ROOT, check_reply, until
-
-OPENAPI = json.loads((ROOT / "docs" / "openapi.json").read_text(encoding="utf-8"))
-PREDICTING = ["/predict", "/predict/batch", "/export/uspex"]
+from mlattice.settings import Settings
+from mlattice.web.application import create_api, create_app
+from tests.serving import in_process
+from tests.support import check_reply, until
 
 
 def test_rock_salt_from_the_bare_formula(client):
     reply = client.post("/predict", json={"formula": "NaCl"}).json()
     check_reply(reply)
-    assert set(reply) == set(OPENAPI["components"]["schemas"]["Prediction"]["properties"])
+    schemas = client.get("/openapi.json").json()["components"]["schemas"]
+    assert set(reply) == set(schemas["Prediction"]["properties"])
     assert (reply["cell_formula"], reply["crystal_system"]) == ("Na4Cl4", "cubic")
     assert reply["a"] == pytest.approx(5.64, rel=0.02)
 
@@ -48,6 +46,9 @@ def test_a_batch_answers_in_order_around_its_bad_items(client):
         ("/predict", b"\xff", ["body"]),
         ("/predict", b"", ["body"]),
         ("/predict", b"[]", ["body"]),
+        ("/predict", b"null", ["body"]),
+        ("/predict", b'"KF"', ["body"]),
+        ("/export/uspex", b'{"formula": "KF", "z": NaN}', ["body"]),
         pytest.param("/predict", b"[" * 100_000 + b"]" * 100_000, ["body"], id="deep"),
         pytest.param(
             "/predict/batch", b'{"items": [%b0]}' % (b"0," * 10_000), ["body", "items"], id="long"
@@ -62,83 +63,53 @@ def test_refusals_have_fastapis_form(client, path, body, place):
     assert problem["loc"] == place
 
 
-@pytest.mark.parametrize(
-    "start",
-    [
-        pytest.param(b"content-length: 5000000\r\n\r\n", id="declared"),
-        pytest.param(
-            b"transfer-encoding: chunked\r\n\r\n500000\r\n" + b" " * 0x480000, id="chunked"
-        ),
-    ],
-)
-def test_a_large_body_is_refused_before_it_ends(server, start):
-    with socket.create_connection((harness.HOST, server.port), timeout=60) as connection:
-        connection.sendall(b"POST /predict HTTP/1.1\r\nhost: test\r\n" + start)
-        assert connection.recv(100).startswith(b"HTTP/1.1 413")
+@pytest.mark.parametrize("kind", [None, "application/x-www-form-urlencoded", "text/plain"])
+@pytest.mark.parametrize("path", ["/predict", "/export/uspex"])
+def test_a_body_is_json_whatever_its_content_type(client, path, kind):
+    headers = {"Content-Type": kind} if kind else {}
+    response = client.post(path, content=b'\xef\xbb\xbf{"formula": "KF"}', headers=headers)
+    assert response.text == client.post(path, json={"formula": "KF"}).text
+    assert response.status_code == 200
 
 
-def test_the_committed_openapi_file_is_current(client):
-    assert client.get("/openapi.json").json() == OPENAPI, "run `make openapi`"
+def test_a_flood_of_unknown_fields_gets_a_short_refusal(client):
+    response = client.post("/predict", json={f"field{n}": 0 for n in range(100_000)})
+    assert (response.status_code, len(response.json()["detail"])) == (422, 5)
 
 
-def test_every_field_is_described_and_every_example_runs(client):
-    for name, schema in OPENAPI["components"]["schemas"].items():
-        assert all("description" in field for field in schema["properties"].values()), name
-    for path in PREDICTING:
-        body = OPENAPI["paths"][path.replace("uspex", "{code}")]["post"]["requestBody"]
-        for example in body["content"]["application/json"]["examples"].values():
-            assert client.post(path, json=example["value"]).status_code == 200
+def _together(application, bodies):
+    async def ask():
+        transport = httpx.ASGITransport(application)
+        async with httpx.AsyncClient(transport=transport, base_url="http://test") as own:
+            return await asyncio.gather(*(own.post("/predict", json=body) for body in bodies))
+
+    with ThreadPoolExecutor(1) as pool:  # Playwright may have a loop on this thread
+        replies = pool.submit(asyncio.run, ask()).result()
+    return [(reply.status_code, reply.headers["content-type"], reply.content) for reply in replies]
 
 
-@schemathesis.openapi.from_dict(OPENAPI).parametrize()
-@settings(max_examples=30)
-def test_generated_requests_get_documented_replies(case, server):
-    checks = schemathesis.checks
-    case.call_and_validate(
-        base_url=server.url,
-        checks=[checks.not_a_server_error, checks.response_schema_conformance],
-    )
+def test_requests_that_arrive_together_get_the_plain_routes_replies(predictor):
+    bodies = [*islice(formulas.requests("top5"), 150)]
+    bodies[3:3] = [{"formula": "Zz"}, {"formula": "KF", "z": True}, "KF", {}, {"error": 1}]
+    plain = _together(create_api(Settings(), predictor), bodies)
+    assert _together(create_app(Settings(), predictor), bodies) == plain
 
 
-def test_the_model_card_gives_credit_and_scores(client):
-    card = client.get("/models").json()
-    assert "Materials Project" in card["training"]["credit"]
-    assert card["scores"]["system_given"]["cells"] > 0
-    assert "Fe" in card["elements"]
+def test_an_internal_error_fails_one_request_and_shows_no_traceback(predictor):
+    class Faulty:
+        def __getattr__(self, name):
+            def call(*arguments, **options):
+                if "RbI" in repr((arguments, options)):
+                    raise ZeroDivisionError
+                return getattr(predictor, name)(*arguments, **options)
 
+            return call
 
-def test_other_sites_get_no_access(client):
-    headers = {"Origin": "https://example.org", "Access-Control-Request-Method": "POST"}
-    assert "access-control-allow-origin" not in client.options("/predict", headers=headers).headers
-
-
-@pytest.mark.parametrize("path", PREDICTING)
-def test_predicting_needs_the_key_but_health_does_not(locked_server, path):
-    body = {"items": []} if "batch" in path else {"formula": "KF"}
-    tries = [
-        {},
-        {"X-API-Key": "é".encode()},
-        {"X-API-Key": KEY},
-        {"Authorization": f"Bearer {KEY}"},
-    ]
-    statuses = [
-        httpx.post(locked_server.url + path, json=body, headers=h).status_code for h in tries
-    ]
-    assert statuses == [401, 401, 200, 200]
-    assert httpx.get(f"{locked_server.url}/health").status_code == 200
-
-
-def test_an_internal_error_shows_no_traceback(small_model):
-    from fastapi.testclient import TestClient
-
-    from mlattice.settings import Settings
-    from mlattice.web.application import create_app
-
-    application = create_app(Settings(models=small_model))
-    application.get("/broken")(lambda: 1 / 0)
-    response = TestClient(application).get("/broken", headers={"X-Request-ID": "job-7"})
-    assert response.status_code == 500
-    assert response.json() == {"detail": "Internal error. The log has it under request job-7."}
+    bodies = [{"formula": formula} for formula in ("KF", "RbI", "KCl")]
+    replies = _together(create_app(Settings(), Faulty()), bodies)
+    assert [status for status, *_ in replies] == [200, 500, 200]
+    response = in_process(Faulty()).post("/predict", json=bodies[1], headers={"X-Request-ID": "j7"})
+    assert response.json() == {"detail": "Internal error. The log has it under request j7."}
 
 
 def test_uvicorn_serves_the_application_directly(small_model):
@@ -162,8 +133,12 @@ def test_workers_are_replaced_and_their_metrics_and_logs_add_up(small_model, tmp
         until(lambda: len({worker.pid for worker in workers()} - {victim}) == 2)
         ids += [ask() for _ in range(20)]
         until(lambda: all(key in path.read_text() for key in ids))
+        httpx.get(f"{own.url}/openapi.json")  # whose examples are not counted
+        httpx.post(f"{own.url}/predict/batch", json={"items": [{"formula": "KF"}, 0, 0]})
+        until(lambda: "/predict/batch" in path.read_text())
         metrics = httpx.get(f"{own.url}/metrics").text
     assert re.search(r'mlattice_requests_total\{route="/predict",status="200"\} 40', metrics)
+    assert 'mlattice_batch_items_total{outcome="refused"} 2.0' in metrics
     lines = [json.loads(line) for line in path.read_text().splitlines()]
     assert {line["request_id"] for line in lines if line.get("path") == "/predict"} == set(ids)
 

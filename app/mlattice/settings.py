@@ -1,9 +1,11 @@
 """The service's settings. Each can come from a variable, such as MLATTICE_PORT."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from mlattice.errors import MlatticeError
@@ -11,6 +13,21 @@ from mlattice.errors import MlatticeError
 
 def _comma_separated(value: Any) -> Any:
     return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+def _key(key: SecretStr) -> SecretStr:
+    """A key from a file or a Kubernetes secret often ends in a newline, which no header can."""
+    text = key.get_secret_value().strip()
+    if not text or not text.isprintable():
+        raise ValueError("the key is blank, or holds a line break or another control character")
+    return SecretStr(text)
+
+
+def _path_prefix(text: str) -> str:
+    path = unquote(text).strip().strip("/")
+    if re.search(r"//|[?#\\]", path):
+        raise ValueError("give only a path, such as /tools/mlattice")
+    return f"/{path}" if path else ""
 
 
 class Settings(BaseSettings):
@@ -28,12 +45,21 @@ class Settings(BaseSettings):
     models: Path | None = Field(
         None, description="A model version, or a folder of them. By default, the shipped one."
     )
-    api_key: SecretStr | None = Field(None, description="If set, predicting needs this key.")
+    root_path: Annotated[str, AfterValidator(_path_prefix)] = Field(
+        "", description="The path under which a proxy shows the service, such as /tools/mlattice."
+    )
+    api_key: Annotated[SecretStr, AfterValidator(_key)] | None = Field(
+        None, description="If set, predicting needs this key."
+    )
     cors_origins: Annotated[list[str], NoDecode, BeforeValidator(_comma_separated)] = Field(
         [], description="Other sites whose pages may call the service, separated by commas."
     )
     max_batches: int = Field(4, ge=1, description="Batches that one worker takes at once.")
-    body_timeout: float = Field(30, gt=0, description="Seconds that a body may take to arrive.")
+    body_timeout: float = Field(
+        30,
+        gt=0,
+        description="Seconds for a client to send headers, or a body, or to read on in a reply.",
+    )
     shutdown_timeout: int = Field(
         60, ge=1, description="Seconds that requests in flight get after SIGTERM."
     )
@@ -49,4 +75,5 @@ def read_settings(**given: Any) -> Settings:
     except ValidationError as error:
         problem = error.errors()[0]
         name = str(problem["loc"][0])
-        raise MlatticeError(f"Bad {name} (MLATTICE_{name.upper()}): {problem['msg']}.") from None
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise MlatticeError(f"Bad {name} (MLATTICE_{name.upper()}): {reason}.") from None

@@ -1,53 +1,80 @@
-"""Answers batches without holding up the requests around them."""
+"""Answers batches without holding up the requests around them, and in bounded memory."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Response
+from starlette.types import Receive, Scope, Send
 
 from mlattice.prediction.predictor import CHUNK, Predictor
-from mlattice.web import metrics
+from mlattice.web.observation import note_items
 
+BUSY = "The service is busy with other batches: try again shortly."
 _TURN_SECONDS = 0.007
+_PIECE_BYTES = 64 * 1024
+Item = TypeVar("Item")
+Part = TypeVar("Part")
 
 
-class Batches:
-    """Batches take turns with other requests on the event loop.
+async def hold_slot(request: Request) -> AsyncIterator[None]:
+    """A dependency that holds one of a worker's places for batches until the reply has left."""
+    slots: asyncio.Semaphore = request.app.state.batch_slots
+    if slots.locked():
+        raise HTTPException(503, BUSY, {"Retry-After": "1"})
+    async with slots:
+        yield
+
+
+async def in_turns(
+    work: Callable[[list[Item]], Part], items: list[Item], request: Request
+) -> Sequence[Part]:
+    """`work` on a few items at a time, between other requests. It stops if the client hangs up.
 
     A thread would be no faster under the GIL, and would delay every socket call of the loop.
     """
+    parts, done, size = [], 0, 4
+    while done < len(items):
+        started = perf_counter()
+        parts.append(work(items[done : done + size]))
+        done += size
+        size = max(1, min(CHUNK, int(size * _TURN_SECONDS / (perf_counter() - started))))
+        await asyncio.sleep(0)
+        if len(parts) % 16 == 0 and await request.is_disconnected():
+            raise HTTPException(408, "The client hung up.")
+    return parts
 
-    def __init__(self, predictor: Predictor, most: int) -> None:
-        self._predictor, self._most, self._running = predictor, most, 0
 
-    @contextmanager
-    def slot(self) -> Iterator[None]:
-        """Hold one of the places that bound the batches' memory, or refuse with 503."""
-        if self._running >= self._most:
-            detail = f"{self._most} batches are running already: try again shortly."
-            raise HTTPException(503, detail, {"Retry-After": "1"})
-        self._running += 1
-        try:
-            yield
-        finally:
-            self._running -= 1
+async def answer(predictor: Predictor, items: list[Any], request: Request) -> Response:
+    """The reply to a batch."""
 
-    async def answer(self, items: list[Any], request: Request) -> bytes:
-        """The reply's JSON. The work stops if the client hangs up."""
-        parts, refused, done, size = [], 0, 0, 4
-        while done < len(items):
-            started = perf_counter()
-            results = self._predictor.predict_many(items[done : done + size])
-            refused += sum("error" in result for result in results)
-            parts.append(orjson.dumps(results)[1:-1])
-            done += size
-            size = max(1, min(CHUNK, int(size * _TURN_SECONDS / (perf_counter() - started))))
-            await asyncio.sleep(0)
-            if len(parts) % 16 == 0 and await request.is_disconnected():
-                raise HTTPException(408, "The client hung up.")
-        metrics.count_items(len(items) - refused, refused)
-        return b'{"results":[%b]}' % b",".join(parts)
+    def work(some: list[Any]) -> tuple[bytes, int]:
+        results = predictor.predict_many(some)
+        return orjson.dumps(results)[1:-1], sum("error" in result for result in results)
+
+    parts = await in_turns(work, items, request)
+    note_items(request, len(items), refused=sum(refused for _, refused in parts))
+    results = b",".join(text for text, _ in parts)
+    return PacedResponse(b'{"results":[%b]}' % results, media_type="application/json")
+
+
+class PacedResponse(Response):
+    """A long reply that leaves as fast as the client reads it, and is dropped if that stops.
+
+    Sent in one piece, it would wait in the server's buffer, where no slot counts it.
+    """
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:  # noqa: ARG002
+        """Send the reply."""
+        seconds = scope["app"].state.settings.body_timeout
+        start = {"status": self.status_code, "headers": self.raw_headers}
+        await send({"type": "http.response.start", **start})
+        with suppress(TimeoutError):  # the server closes a connection whose reply is unfinished
+            for place in range(0, len(self.body) + 1, _PIECE_BYTES):
+                piece = self.body[place : place + _PIECE_BYTES]
+                message = {"body": piece, "more_body": len(piece) == _PIECE_BYTES}
+                async with asyncio.timeout(seconds):
+                    await send({"type": "http.response.body", **message})

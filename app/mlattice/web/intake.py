@@ -1,49 +1,70 @@
-"""What a request must pass before any work is done: the key, and the limits on its body."""
+"""What a request must pass before FastAPI parses it: the key, and the limits on its body."""
 
 import asyncio
 import codecs
-import hmac
+from collections.abc import Awaitable, Callable
+from itertools import islice
 from typing import Any
 
 import orjson
-from fastapi import HTTPException, Request
+from fastapi import HTTPException, Request, Response
+from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect
 
-from mlattice.errors import RefusalError
 from mlattice.limits import MAX_BODY_BYTES
-from mlattice.settings import Settings
+from mlattice.web.keys import check_key
 
-KEY_HEADER = "X-API-Key"
-_TOO_LARGE = f"The body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB: split the batch."
-
-
-def check_key(request: Request, settings: Settings) -> None:
-    """Refuse a request without the service's key, if it has one."""
-    if settings.api_key is None:
-        return
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    given = request.headers.get(KEY_HEADER) or (token if scheme.lower() == "bearer" else "")
-    if not hmac.compare_digest(
-        given.encode("latin-1"), settings.api_key.get_secret_value().encode()
-    ):
-        detail = f"This service needs its API key, in the {KEY_HEADER} header."
-        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+TOO_LARGE = f"The body is larger than the limit of {MAX_BODY_BYTES >> 20} MiB: split it."
+TOO_SLOW = "The body did not arrive in time."
+_MOST_FIELDS = 20
+"""More than any request has. Each unknown field costs an error, and 4 MiB hold very many."""
 
 
-async def read_json(request: Request, settings: Settings) -> Any:
-    """The body as JSON, whatever its content type. One past the limit is not read to its end."""
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise HTTPException(413, _TOO_LARGE)
-    body = bytearray()
-    try:
-        async with asyncio.timeout(settings.body_timeout):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise HTTPException(413, _TOO_LARGE)
-    except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, "The body did not arrive in time.") from None
-    try:
-        return orjson.loads(body.removeprefix(codecs.BOM_UTF8))
-    except orjson.JSONDecodeError as error:
-        raise RefusalError(f"The body is not valid JSON: {error}.", field="") from None
+class _LimitedRequest(Request):
+    """FastAPI's own `max_body_size` has no limit on time, and refuses in plain text."""
+
+    async def body(self) -> bytes:
+        """The body. One past a limit is not read to its end."""
+        if not hasattr(self, "_body"):
+            self._body = await self._read()
+        return self._body
+
+    async def _read(self) -> bytes:
+        if int(self.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+            raise HTTPException(413, TOO_LARGE)
+        body = bytearray()
+        try:
+            async with asyncio.timeout(self.app.state.settings.body_timeout):
+                async for chunk in self.stream():
+                    body += chunk
+                    if len(body) > MAX_BODY_BYTES:
+                        raise HTTPException(413, TOO_LARGE)
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, TOO_SLOW, {"Connection": "close"}) from None
+        return bytes(body)
+
+    async def json(self) -> Any:
+        """Unlike `json`, orjson refuses NaN, half a surrogate pair and endless nesting."""
+        value = orjson.loads((await self.body()).removeprefix(codecs.BOM_UTF8))
+        return dict(islice(value.items(), _MOST_FIELDS)) if isinstance(value, dict) else value
+
+
+class GuardedRoute(APIRoute):
+    """A route that needs the key, and whose body is limited.
+
+    The key is checked here since FastAPI reads and parses a body before it runs any dependency.
+    """
+
+    def get_route_handler(self) -> Any:
+        """FastAPI's handler, behind the checks."""
+        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+        # The body is what the route says, whatever the client says: `curl -d` calls JSON a form.
+        declared = getattr(self.body_field and self.body_field.field_info, "media_type", "")
+        content_type = (b"content-type", declared.encode())
+
+        async def guarded(request: Request) -> Response:
+            await check_key(request, request.app.state.settings)
+            request.scope["headers"] = [content_type, *request.scope["headers"]]
+            return await handle(_LimitedRequest(request.scope, request.receive))
+
+        return guarded

@@ -2,6 +2,8 @@
 
 import logging
 import logging.config
+import os
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -23,6 +25,13 @@ class JsonFormatter(logging.Formatter):
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
         return orjson.dumps(line).decode()
+
+
+def write_request(fields: dict[str, Any]) -> None:
+    """A request's line, as `JsonFormatter` would write it, at a fraction of `logging`'s cost."""
+    line = {"time": datetime.now(UTC), "level": "info", "pid": os.getpid(), "message": "request"}
+    with suppress(OSError):  # as with `logging`, a full disk does not stop the service
+        os.write(2, orjson.dumps(line | fields, option=orjson.OPT_APPEND_NEWLINE))
 
 
 def configuration(level: str) -> dict[str, Any]:

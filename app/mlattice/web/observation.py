@@ -1,17 +1,24 @@
 """Gives each request an id, a log line and its metrics, and keeps tracebacks out of replies."""
 
 import logging
-import os
 import re
+from random import getrandbits
 from time import perf_counter
 
+from fastapi import Request
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mlattice.web import metrics
+from mlattice.web import logs, metrics
 
 _LOG = logging.getLogger("mlattice")
 _SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
+_ITEMS = "mlattice.items"
+
+
+def note_items(request: Request, count: int, *, refused: int) -> None:
+    """Have the outcomes of a batch's `count` items counted along with its request."""
+    request.scope[_ITEMS] = (count - refused, refused)
 
 
 class Observation:
@@ -28,7 +35,7 @@ class Observation:
         started, status, failure = perf_counter(), 0, None
         request_id = dict(scope["headers"]).get(b"x-request-id")
         if not (request_id and _SAFE_ID.fullmatch(request_id)):
-            request_id = os.urandom(8).hex().encode()
+            request_id = b"%016x" % getrandbits(64)
 
         async def send_marked(message: Message) -> None:
             nonlocal status
@@ -50,13 +57,16 @@ class Observation:
                 await JSONResponse({"detail": detail}, 500)(scope, receive, send_marked)
         seconds = perf_counter() - started
         metrics.count_request(getattr(scope.get("route"), "path", "other"), status, seconds)
-        level = logging.ERROR if failure else logging.INFO
-        if _LOG.isEnabledFor(level):
-            fields = {
-                "request_id": request_id.decode(),
-                "method": scope["method"],
-                "path": scope["path"][:200],
-                "status": status,
-                "ms": round(seconds * 1000, 2),
-            }
-            _LOG.log(level, "request", exc_info=failure, extra={"fields": fields})
+        if _ITEMS in scope:
+            metrics.count_items(*scope[_ITEMS])
+        fields = {
+            "request_id": request_id.decode(),
+            "method": scope["method"],
+            "path": scope["path"][:200],
+            "status": status,
+            "ms": round(seconds * 1000, 2),
+        }
+        if failure:
+            _LOG.error("request", exc_info=failure, extra={"fields": fields})
+        elif _LOG.isEnabledFor(logging.INFO):
+            logs.write_request(fields)

@@ -1,30 +1,42 @@
-"""Renders refusals as 422, in FastAPI's usual form."""
+"""Renders refusals as 422, in FastAPI's usual form. Input is not echoed: it may be 4 MiB."""
+
+from typing import Any
 
 from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import ValidationError
 
 from mlattice.errors import RefusalError
-from mlattice.schemas import explain, problems
+from mlattice.schemas import explain
+
+_MOST_PROBLEMS = 5
+
+
+def _problem(error: Any, *, is_batch: bool) -> dict[str, Any]:
+    part, *place = error["loc"]
+    if error["type"] == "json_invalid":
+        message = f"The body is not valid JSON: {error['ctx']['error']}, at character {place[0]}."
+        return {"loc": [part], "msg": message, "type": "json_invalid"}
+    kind = error["type"] if place else "model_type"  # no body at all, or not an object
+    within: Any = {**error, "loc": place, "type": kind}
+    return {
+        "loc": [part, *(str(name)[:100] for name in place)],
+        "msg": explain(within, is_batch=is_batch),
+        "type": kind,
+    }
 
 
 def add_handlers(application: FastAPI) -> None:
-    """Handle `RefusalError` and pydantic's errors. Input is not echoed: it may be 4 MiB."""
+    """Handle the predictor's refusals and FastAPI's."""
 
     @application.exception_handler(RefusalError)
     async def refused(_: Request, refusal: RefusalError) -> JSONResponse:
         place = ["body", refusal.field] if refusal.field else ["body"]
-        kind = "value_error" if refusal.field else "json_invalid"
-        return JSONResponse({"detail": [{"loc": place, "msg": str(refusal), "type": kind}]}, 422)
+        problem = {"loc": place, "msg": str(refusal), "type": "value_error"}
+        return JSONResponse({"detail": [problem]}, 422)
 
-    @application.exception_handler(ValidationError)
-    async def invalid(_: Request, error: ValidationError) -> JSONResponse:
-        detail = [
-            {
-                "loc": ["body", *(str(name)[:100] for name in problem["loc"])],
-                "msg": explain(problem, is_batch=error.title == "BatchRequest"),
-                "type": problem["type"],
-            }
-            for problem in problems(error)
-        ]
-        return JSONResponse({"detail": detail}, 422)
+    @application.exception_handler(RequestValidationError)
+    async def invalid(request: Request, invalid: RequestValidationError) -> JSONResponse:
+        is_batch = request.scope["path"].endswith("/batch")
+        errors = invalid.errors()[:_MOST_PROBLEMS]
+        return JSONResponse({"detail": [_problem(one, is_batch=is_batch) for one in errors]}, 422)

@@ -1,62 +1,77 @@
-"""The API's routes.
+"""The API's routes. A route that returns a `Response` spares FastAPI from checking the reply."""
 
-They read and write their own JSON: FastAPI's body handling would cost more than a prediction.
-"""
-
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Path, Request, Response, Security
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from mlattice import Predictor
 from mlattice.exports import EXPORTERS, export
-from mlattice.schemas import BatchRequest, PredictRequest, validated
-from mlattice.settings import Settings
-from mlattice.web import metrics, openapi
-from mlattice.web.batches import Batches
-from mlattice.web.intake import check_key, read_json
+from mlattice.schemas import BatchReply, BatchRequest, Prediction, PredictRequest
+from mlattice.web import batches, examples, keys, metrics, replies, scores
+from mlattice.web.examples import body
+from mlattice.web.intake import GuardedRoute
 
-_JSON = "application/json"
+_NO_SUCH_CODE = f"No such export: use one of {', '.join(EXPORTERS)}."
+_Code = Annotated[
+    str, Path(description="The search code.", json_schema_extra={"enum": list(EXPORTERS)})
+]
 
 
-def add_routes(application: FastAPI, predictor: Predictor, settings: Settings) -> None:
-    """Add the routes, the busiest first: they are matched in order."""
-    batches = Batches(predictor, settings.max_batches)
+def predicting(predictor: Predictor, *, needs_key: bool) -> APIRouter:
+    """The routes that predict. All need the key, and have the limits on a body."""
+    schemes = [Security(keys.HEADER), Security(keys.BEARER)] if needs_key else []
+    router = APIRouter(route_class=GuardedRoute, dependencies=schemes, responses=replies.GUARDED)
+    as_batch: dict[str, Any] = {
+        "dependencies": [Depends(batches.hold_slot)],
+        "responses": replies.BUSY,
+    }
 
-    @application.post("/predict", **openapi.PREDICT)
-    async def predict(request: Request) -> Response:
+    @router.post("/predict", response_model=Prediction)
+    async def predict(fields: Annotated[PredictRequest, body(examples.PREDICT)]) -> Response:
         """The conventional cell of a formula. Lengths are in Å, angles in degrees."""
-        check_key(request, settings)
-        fields = validated(PredictRequest, await read_json(request, settings))
-        return Response(orjson.dumps(predictor.answer(fields)), media_type=_JSON)
+        return Response(orjson.dumps(predictor.answer(fields)), media_type="application/json")
 
-    @application.post("/predict/batch", **openapi.BATCH)
-    async def predict_batch(request: Request) -> Response:
+    @router.post("/predict/batch", response_model=BatchReply, **as_batch)
+    async def predict_batch(
+        batch: Annotated[BatchRequest, body(examples.BATCH)], request: Request
+    ) -> Response:
         """Up to 10,000 requests. A bad item gets an `error`, and the others are answered."""
-        check_key(request, settings)
-        with batches.slot():
-            items = validated(BatchRequest, await read_json(request, settings)).items
-            return Response(await batches.answer(items, request), media_type=_JSON)
+        return await batches.answer(predictor, batch.items, request)
 
-    @application.post("/export/{code}", response_class=PlainTextResponse, **openapi.EXPORT)
-    async def export_input(request: Request, code: openapi.Code) -> Response:
+    @router.post(
+        "/export/{code}",
+        response_class=Response,
+        responses={
+            200: replies.TEXT,
+            404: replies.turned_away("No such search code", _NO_SUCH_CODE),
+        },
+    )
+    async def export_input(
+        code: _Code, fields: Annotated[PredictRequest, body(examples.CELLS | examples.REFUSED)]
+    ) -> Response:
         """The cell's contents and volume, as input for a structure-prediction code."""
-        check_key(request, settings)
         if code.lower() not in EXPORTERS:
-            raise HTTPException(404, f"No such export: use one of {', '.join(EXPORTERS)}.")
-        fields = validated(PredictRequest, await read_json(request, settings))
+            raise HTTPException(404, _NO_SUCH_CODE)
         return PlainTextResponse(export(code.lower(), predictor.answer(fields), fields.confidence))
 
-    @application.get("/health")
-    async def health() -> openapi.Health:
+    return router
+
+
+def describing(predictor: Predictor) -> APIRouter:
+    """The routes that describe the service. They are open to all."""
+    router = APIRouter()
+
+    @router.get("/health")
+    async def health() -> replies.Health:
         """200 once the model is loaded and warm. Until then the port is closed."""
         return {"status": "ok", "model_version": predictor.version}
 
-    @application.get("/models")
-    async def models() -> openapi.ModelCard:
-        """The model's version, training data and credit, elements and measured errors."""
+    @router.get("/models")
+    async def models() -> replies.ModelCard:
+        """The model's version, training data and credit, elements, and scores, each defined."""
         manifest: Any = predictor.model.manifest
         return {
             "version": predictor.version,
@@ -64,9 +79,13 @@ def add_routes(application: FastAPI, predictor: Predictor, settings: Settings) -
             "elements": predictor.elements,
             "training": manifest["training"],
             "scores": manifest.get("scores", {}),
+            "definitions": scores.definitions(manifest.get("scores", {})),
+            "intervals": scores.INTERVALS,
         }
 
-    @application.get("/metrics", response_class=PlainTextResponse)
+    @router.get("/metrics", response_class=PlainTextResponse)
     async def prometheus_metrics() -> Response:
         """Request counts and times, for Prometheus."""
         return Response(metrics.exposition(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return router

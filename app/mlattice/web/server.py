@@ -10,6 +10,7 @@ import shutil
 import signal
 import socket
 import tempfile
+from functools import partial
 from typing import Any, ClassVar
 
 from gunicorn.app.base import BaseApplication
@@ -19,13 +20,15 @@ from uvicorn_worker import UvicornWorker
 from mlattice.errors import MlatticeError
 from mlattice.settings import Settings
 from mlattice.web import logs
+from mlattice.web.connections import TimedProtocol
 
 _KEEP_ALIVE_SECONDS = 75  # longer than the 60 of most proxies
 
 
 class _Worker(UvicornWorker):
-    CONFIG_KWARGS: ClassVar = {
+    CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
         "access_log": False,
+        "server_header": False,
         "ws": "none",
         "proxy_headers": False,
         "timeout_notify": 1,
@@ -74,8 +77,9 @@ def serve(settings: Settings) -> None:
         application = create_app(settings)
         listener = _listen(settings)
         workers = settings.workers or cpu_count()  # joblib's count obeys a container's CPU limit
-        address = f"http://{settings.host}:{listener.getsockname()[1]}"
+        address = f"http://{settings.host}:{listener.getsockname()[1]}{settings.root_path}"
         logging.getLogger("mlattice").info("Serving at %s, with docs at %s/docs", address, address)
+        _Worker.CONFIG_KWARGS["http"] = partial(TimedProtocol, seconds=settings.body_timeout)
         gc.freeze()  # else each worker's collector would touch, and so copy, the shared objects
         options = {
             "bind": f"fd://{listener.detach()}",
