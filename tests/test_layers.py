@@ -9,12 +9,13 @@ import pytest
 from tests.support import ROOT
 
 PACKAGE = ROOT / "app" / "mlattice"
-SCIENCE = ["chemistry", "crystal", "model", "prediction"]
+SCIENCE = ["chemistry", "crystal", "model", "structures", "prediction"]
 LAYERS = [
     {"errors", "limits"},
     {"jit"},
     {"chemistry", "crystal"},
     {"model", "schemas"},
+    {"structures"},
     {"prediction"},
     {"screen", "web"},
     {"cli"},

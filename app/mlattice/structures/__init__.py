@@ -1,0 +1,1 @@
+"""Whole crystal structures: atoms placed by a structure type, checked, and written as files."""

@@ -1,0 +1,1 @@
+"""Learns structure types from cells whose atoms are known."""
