@@ -14,6 +14,7 @@ from pymatgen.core import Lattice, Structure
 from mlattice.errors import MlatticeError
 from mlattice_train import materials_project
 from mlattice_train.download import download
+from mlattice_train.table import read_tables
 from tests.support import METALS, command
 
 KEY = "secret-key-0123456789"
@@ -25,7 +26,8 @@ def entry(index, metal):
         "material_id": f"mp-{'abcdefgh'[index]}",
         "structure": None if index == 5 else cell.get_primitive_structure().as_dict(),
         "energy_above_hull": None if index == 1 else 0.01,
-        "batch_id": "gnome_r2scan_statics" if index == 2 else "other",
+        "theoretical": index > 0,
+        "builder_meta": {"batch_id": "gnome_r2scan_statics" if index == 2 else f"batch{index}"},
     }
 
 
@@ -34,7 +36,8 @@ class Api(BaseHTTPRequestHandler):
         url, state = urlsplit(self.path), self.server
         query = dict(parse_qsl(url.query))
         if url.path == "/heartbeat":
-            return self.reply(200, {"db_version": state.version})
+            beat = {"db_version": state.version, "access_controlled_batch_ids": state.controlled}
+            return self.reply(200, beat) if state.version else self.reply(403, "<html>no</html>")
         if self.headers["x-api-key"] != KEY:
             return self.reply(403, f"<html>bad key {self.headers['x-api-key']}</html>")
         if url.path != "/materials/summary/" or int(query["_limit"]) > 1000:
@@ -44,7 +47,8 @@ class Api(BaseHTTPRequestHandler):
         if state.failures.get(skip):
             status = state.failures[skip].pop(0)
             return self.reply(status, f"<html>failed for {KEY}</html>") if status else None
-        found = [e for e in state.entries if e["batch_id"] != query.get("batch_id_not_eq")]
+        without = [query.get("batch_id_not_eq"), *query.get("batch_id_neq_any", "").split(",")]
+        found = [e for e in state.entries if e["builder_meta"]["batch_id"] not in without]
         found.sort(key=lambda e: e[query["_sort_fields"]])
         fields = query.get("_fields", "material_id").split(",")
         data = [{name: e[name] for name in fields} for e in found[skip:][: int(query["_limit"])]]
@@ -67,6 +71,7 @@ def api(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
         server.entries = [entry(index, METALS[index]) for index in reversed(range(8))]
         server.version, server.failures, server.skips = "2026.1", {}, []
+        server.controlled = ["gnome_r2scan_statics"]
         server.url, server.messages = f"http://127.0.0.1:{server.server_port}", []
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
@@ -88,6 +93,27 @@ def test_pages_are_joined_through_failures_without_gnome(api, tmp_path):
     assert any("429); retrying in 1 s" in message for message in api.messages)
     assert any(message.startswith("mp-f: no usable structure") for message in api.messages)
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_the_table_gives_computed_cells_with_their_sites_and_observations(api, tmp_path):
+    fetch(api, tmp_path / "t.csv")
+    table = read_tables([str(tmp_path / "t.csv")], pytest.fail)
+    assert set(table["target"]) == {"dft"}
+    assert table["observed"].tolist() == [1, 0, 0, 0, 0, 0]
+    assert table["sites"][0].tolist() == [[19, 4, 0, 0, 0]]
+
+
+def test_entries_under_other_terms_are_left_out(api, tmp_path):
+    api.controlled.append("batch3")
+    api.entries[0]["builder_meta"]["license"] = "BY-NC"
+    assert fetch(api, tmp_path / "t.csv")["material_id"].tolist() == [f"mp-{x}" for x in "abeg"]
+    assert "Left out 1 entries that are not under CC BY" in api.messages
+
+
+def test_a_refused_heartbeat_only_warns(api, tmp_path):
+    api.version = None
+    assert "mp-c" not in fetch(api, tmp_path / "t.csv")["material_id"].tolist()
+    assert "did not tell its release" in api.messages[0]
 
 
 @pytest.mark.parametrize(("version", "skips"), [("2026.1", [3, 6]), ("2026.2", [0, 3, 6])])

@@ -6,8 +6,10 @@ import pytest
 from pymatgen.core import Composition, Lattice, Structure
 
 from mlattice_train.ingest import ingest
-from mlattice_train.table import PAPER_PARAMETERS, read_tables
-from tests.support import PARAMETERS, SHARED, command, needs_shared
+from mlattice_train.settings import operations_of, settings_of
+from mlattice_train.symmetry import images_of
+from mlattice_train.table import PAPER_PARAMETERS, read_cells, read_tables
+from tests.support import HEADER, PARAMETERS, SHARED, command, needs_shared, write_csv
 
 CIF = """data_made_up
 _symmetry_space_group_name_H-M '{group}'
@@ -54,24 +56,27 @@ def test_folders_and_archives_give_conventional_cells_and_list_bad_files(tmp_pat
     )
 
 
-@pytest.mark.parametrize(
-    ("text", "contents", "group"),
-    [
-        pytest.param(cif("Bi", ["Bi .23 .23 .23 1"], "R -3 m", 4.7, 57), "Bi6", 166, id="R axes"),
-        pytest.param(cif("Cu", ["Cu1 0 0 0 1", "Cu2 .5 .5 0 1"]), "Cu4", 225, id="listed twice"),
-        pytest.param(cif("Na O H", ["Na 0 0 0 1", "OH .5 .5 .5 1"]), "Na4H4O4", 225, id="hydroxyl"),
-        pytest.param(
-            cif("K Ca F3", ["K .5 .5 .5 1", "Ca 0 0 0 1", "F .2 0 0 1"], "P m -3 m", 9),
-            "KCaF3",
-            221,
-            id="contradiction",
-        ),
-    ],
-)
-def test_cifs_that_pymatgen_misreads_come_out_as_stated(tmp_path, text, contents, group):
-    (tmp_path / "x.cif").write_text(text)
-    table, _ = ingested(tmp_path, tmp_path / "x.cif")
-    assert (table.loc["x", "cell_formula"], table.loc["x", "space_group"]) == (contents, group)
+def test_tables_and_structure_files_are_read_together(tmp_path):
+    (tmp_path / "lab").mkdir()
+    (tmp_path / "lab" / "one.cif").write_text(cif("Rb F", ["Rb 0 0 0 1", "F .5 .5 .5 1"]))
+    (tmp_path / "CONTCAR").write_text("t\n1\n3 0 0\n0 3 0\n0 0 3\nPo\n1\ndirect\n0 0 0\n")
+    typed = write_csv(tmp_path / "poscar_cells.csv", [["K4I4", 225, 7.07]], HEADER[:3])
+    paths = [str(path) for path in (tmp_path / "lab", typed, tmp_path / "CONTCAR")]
+    table = read_cells(paths, print)
+    assert table["formula"].tolist() == ["K4I4", "Rb4F4", "Po"]
+    assert table["target"].tolist() == ["measured", "measured", "dft"]
+    assert table.dtypes.equals(read_tables([str(typed)], print).dtypes)
+    assert set(read_cells(paths[::2], print, target="dft")["target"]) == {"dft"}
+
+
+@needs_shared
+def test_awkward_files_give_the_expected_cells(tmp_path):
+    folder = SHARED / "cifs" / "awkward"
+    table, messages = ingested(tmp_path, folder)
+    expected = pd.read_csv(folder / "expected.csv").sort_values("file", kind="stable")
+    assert table["cell_formula"].tolist() == expected["cell_formula"].tolist()
+    assert table["space_group"].tolist() == expected["space_group"].tolist()
+    assert "block 2: it has no atom sites" in messages
 
 
 @needs_shared
@@ -84,6 +89,12 @@ def test_materials_project_files_give_the_reference_cells(tmp_path):
     assert [*map(Composition, table["cell_formula"])] == [
         *map(Composition, reference["cell_formula"])
     ]
+    for row in read_tables([str(tmp_path / "table.csv")], pytest.fail).itertuples():
+        lattice = Lattice.from_parameters(*(getattr(row, name) for name in PARAMETERS))
+        images = images_of(row.sites[:, 2:], operations_of(settings_of(row.space_group)[0]))
+        for orbit, multiplicity in zip(images, row.sites[:, 1], strict=True):
+            repeats = (lattice.get_all_distances(orbit[0], orbit) < 1e-3).sum()
+            assert len(orbit) == multiplicity * repeats, row.material_id
 
 
 @needs_shared

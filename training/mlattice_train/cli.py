@@ -33,7 +33,9 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 def _ingest(arguments: argparse.Namespace) -> None:
     from mlattice_train.ingest import ingest
 
-    ingest(arguments.paths, arguments.output, _report, force=arguments.force)
+    ingest(
+        arguments.paths, arguments.output, _report, target=arguments.target, force=arguments.force
+    )
 
 
 def _download(arguments: argparse.Namespace) -> None:
@@ -95,6 +97,11 @@ def _parser() -> argparse.ArgumentParser:
 
     ingest = command("ingest", "build a table from CIF and POSCAR files", _ingest)
     ingest.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="file, folder, archive")
+    ingest.add_argument(
+        "--target",
+        choices=["measured", "dft"],
+        help="what the cells are (default: dft for POSCARs and Materials Project files)",
+    )
     download = command(
         "download", "build a table from the Materials Project (MP_API_KEY)", _download
     )

@@ -12,18 +12,22 @@ from tqdm import tqdm
 from mlattice.errors import MlatticeError
 from mlattice.tables.writing import draft_of
 from mlattice_train.materials_project import MaterialsProject
-from mlattice_train.structures import check_output, row_of, write_table
-from mlattice_train.table import Report
+from mlattice_train.report import Report
+from mlattice_train.structures.crystal import Crystal, row_of
+from mlattice_train.tables.output import check_output, write_table
 
 
 def download(api: MaterialsProject, output: Path, report: Report, *, force: bool = False) -> None:
     """Write the table. Finished pages wait in a folder beside it, so that a second run resumes."""
     check_output(output, force=force)
-    version = api.database_version()
+    release = api.release()
+    version = release.version
+    if version == "unknown":
+        report("The API did not tell its release, so a change during the download would go unseen")
     folder = output.with_name(f".{output.name}.pages")
     pages = [json.loads(path.read_bytes()) for path in sorted(folder.glob("[0-9]*.json"))]
-    if any(page["version"] != version for page in pages):
-        report(f"The database is now release {version}, so the download starts again")
+    if any(page.get("release") != list(release) for page in pages):
+        report(f"The database has changed (release {version}), so the download starts again")
         shutil.rmtree(folder)
         pages = []
     folder.mkdir(exist_ok=True)
@@ -33,12 +37,12 @@ def download(api: MaterialsProject, output: Path, report: Report, *, force: bool
 
     with tqdm(desc="entries", initial=done, disable=None) as bar, Parallel(-1) as parallel:
         while not pages or done < pages[-1]["total"]:
-            entries, bar.total = api.page(done)
+            entries, bar.total = api.page(release, done)
             if not entries:
                 raise MlatticeError(f"The API ended after {done:,} of its {bar.total:,} entries.")
-            results = parallel(map(delayed(_row), entries))
+            results = parallel(map(delayed(_row), filter(release.is_open, entries)))
             page = {
-                "version": version,
+                "release": release,
                 "entries": len(entries),
                 "total": bar.total,
                 "rows": results,
@@ -48,7 +52,7 @@ def download(api: MaterialsProject, output: Path, report: Report, *, force: bool
             pages.append(page)
             done += len(entries)
             bar.update(len(entries))
-    if api.database_version() != version:  # pages of two releases would overlap or leave gaps
+    if api.release() != release:  # pages of two releases would overlap or leave gaps
         raise MlatticeError("The database changed during the download: run the command again.")
 
     rows = {}
@@ -57,6 +61,8 @@ def download(api: MaterialsProject, output: Path, report: Report, *, force: bool
             report(result)
         else:
             rows[result["material_id"]] = result
+    if n_closed := done - sum(len(page["rows"]) for page in pages):
+        report(f"Left out {n_closed:,} entries that are not under CC BY")
     write_table(rows.values(), output)
     shutil.rmtree(folder)
     report(
@@ -67,8 +73,13 @@ def download(api: MaterialsProject, output: Path, report: Report, *, force: bool
 def _row(entry: dict[str, Any]) -> dict[str, Any] | str:
     """The entry's row, or the reason that it has none."""
     try:
-        structure = Structure.from_dict(entry["structure"])
-        e_hull = entry.get("energy_above_hull")
-        return row_of(structure, structure.composition, str(entry["material_id"]), e_hull)
+        crystal = Crystal.from_pymatgen(Structure.from_dict(entry["structure"]))
+        e_hull, theoretical = entry.get("energy_above_hull"), entry.get("theoretical")
+        return row_of(crystal, with_paper_cell=True) | {
+            "material_id": str(entry["material_id"]),
+            "target": "dft",
+            "e_hull": None if e_hull is None else round(e_hull, 4),
+            "observed": None if theoretical is None else int(not theoretical),
+        }
     except Exception as error:  # noqa: BLE001 - pymatgen raises all kinds for a bad structure
         return f"{entry.get('material_id')}: no usable structure ({error!r:.200})"

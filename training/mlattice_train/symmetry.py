@@ -14,7 +14,6 @@ from mlattice_train.settings import Operations
 _GENERAL_POSITIONS = np.array(
     [[0.1137, 0.2719, 0.3971], [0.4193, 0.0677, 0.1831], [0.3119, 0.4421, 0.0733]]
 )
-"""Three unlike atoms on these have no symmetry but that of the operations that repeat them."""
 
 
 def vectors_of(cell: Sequence[float]) -> np.ndarray:
@@ -34,6 +33,12 @@ def images_of(points: np.ndarray, operations: Operations) -> np.ndarray:
     """Where each operation takes each point: (point, operation, 3), inside the cell."""
     rotations, translations = operations
     return (np.einsum("oij,pj->poi", rotations, points) + translations) % 1
+
+
+def markers_of(operations: Operations) -> tuple[np.ndarray, np.ndarray]:
+    """The points and kinds of made-up atoms that have this symmetry and no more."""
+    images = images_of(_GENERAL_POSITIONS, operations)
+    return images.reshape(-1, 3), np.repeat(np.arange(len(images)), images.shape[1])
 
 
 def find_symmetry(
@@ -57,7 +62,6 @@ def find_symmetry(
 
 def standard_cell(cell: Sequence[float], operations: Operations) -> tuple[int, list[float], float]:
     """The group of these operations, its standard cell, and that cell's size over this one's."""
-    images = images_of(_GENERAL_POSITIONS, operations)
-    kinds = np.repeat(np.arange(len(images)), images.shape[1])
-    found = find_symmetry(vectors_of(cell), images.reshape(-1, 3), kinds, 1e-5)
+    points, kinds = markers_of(operations)
+    found = find_symmetry(vectors_of(cell), points, kinds, 1e-5)
     return found.number, parameters_of(found.std_lattice), len(found.std_types) / len(kinds)

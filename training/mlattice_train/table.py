@@ -1,23 +1,17 @@
-"""Reads training tables into one DataFrame. docs/training.md lists the columns."""
+"""The training cells as one DataFrame. docs/training.md lists the columns."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from mlattice.errors import MlatticeError, RefusalError
-from mlattice.tables.reading import Table, open_table
+from mlattice.errors import MlatticeError
 from mlattice_train.report import Report
-from mlattice_train.tables.rows import (
-    COMPUTED_NAME,
-    FORMULA_COLUMNS,
-    OTHER_COLUMNS,
-    PAPER_PARAMETERS,
-    record_of,
-)
-from mlattice_train.tables.sites import ORBIT_COLUMNS, sites_by_id
+from mlattice_train.structures.reading import read_structures
+from mlattice_train.structures.sources import holds_structures
+from mlattice_train.tables.files import frame_of, frames_of
+from mlattice_train.tables.rows import PAPER_PARAMETERS
 from mlattice_train.tables.splits import percentile_of, with_splits
 
 __all__ = [
@@ -26,11 +20,9 @@ __all__ = [
     "contents",
     "ground_states",
     "percentile_of",
+    "read_cells",
     "read_tables",
 ]
-
-_KEYS = (*FORMULA_COLUMNS, "multiplicity")
-_OPTIONAL = (*OTHER_COLUMNS, "element", "x", "y")
 
 
 def read_tables(paths: Sequence[str], report: Report) -> pd.DataFrame:
@@ -39,83 +31,28 @@ def read_tables(paths: Sequence[str], report: Report) -> pd.DataFrame:
     `parsed` holds each formula, and the cell holds `z` of it. `system` is a `CrystalSystem`.
     `sites` is None or an array (orbit, 5), which `tables.sites` describes.
     """
-    with ExitStack() as stack:
-        tables = [(path, stack.enter_context(open_table(path, _KEYS, _OPTIONAL))) for path in paths]
-        orbits: dict[str, np.ndarray] = {}
-        for path, table in tables:
-            if _lists_orbits(table):
-                orbits |= sites_by_id(_orbits(path, table))
-        frames = [
-            _cells(path, table, orbits, report)
-            for path, table in tables
-            if not _lists_orbits(table)
-        ]
+    return _joined(frames_of(paths, report), paths, report)
+
+
+def read_cells(paths: Sequence[str], report: Report, *, target: str | None = None) -> pd.DataFrame:
+    """As `read_tables`, from tables, structure files, and folders or archives of structure files.
+
+    The structures come last, each with its file as `source` and the `line` 0. `target` says what
+    they are, in place of the rule in `read_structures`.
+    """
+    structures = {path: Path(path) for path in paths if holds_structures(Path(path))}
+    frames = frames_of([path for path in paths if path not in structures], report)
+    if structures:
+        rows = read_structures([*structures.values()], report, target=target, with_paper_cell=False)
+        frames.append(frame_of(((row["source"], 0, row) for row in rows), {}, report))
+    return _joined(frames, paths, report)
+
+
+def _joined(frames: list[pd.DataFrame], paths: Sequence[str], report: Report) -> pd.DataFrame:
     frames = [frame for frame in frames if len(frame)]
     if not frames:
-        raise MlatticeError(f"No usable cell in {', '.join(paths)}.")
+        raise MlatticeError(f"No usable cell in {', '.join(paths):.300}.")
     return with_splits(pd.concat(frames, ignore_index=True), report)
-
-
-def _lists_orbits(table: Table) -> bool:
-    return "space_group" not in table.columns and set(ORBIT_COLUMNS) <= set(table.columns)
-
-
-def _orbits(path: str, table: Table) -> pd.DataFrame:
-    places = [table.columns[name] for name in ORBIT_COLUMNS]
-    if table.types and Path(path).is_file():  # Parquet: millions of orbits, a column at a time
-        orbits = pd.read_parquet(path, columns=[table.header[place] for place in places])
-        return orbits.set_axis(ORBIT_COLUMNS, axis="columns")
-    rows = [[cells[place] for place in places] for _, cells in table.rows]
-    return pd.DataFrame(rows, columns=ORBIT_COLUMNS)
-
-
-def _cells(
-    path: str, table: Table, orbits: Mapping[str, np.ndarray], report: Report
-) -> pd.DataFrame:
-    columns = table.columns
-    if columns.keys().isdisjoint(FORMULA_COLUMNS):
-        raise MlatticeError(
-            f"{path} has no cell_formula column, nor the columns of a table of orbits: "
-            f"{', '.join(ORBIT_COLUMNS)}."
-        )
-    if missing := [name for name in ("space_group", "a") if name not in columns]:
-        raise MlatticeError(f"{path} lacks the column {', '.join(missing)}.")
-    if "cell_formula" not in columns and "z" not in columns:
-        raise MlatticeError(
-            f"{path} has `formula` without `z`. If each formula lists every atom of the "
-            "conventional cell, name the column cell_formula."
-        )
-    records = []
-    for line, cells in table.rows:
-        notes: list[str] = []
-        try:
-            if len(cells) > len(table.header):
-                raise RefusalError("The row has more cells than the header.")
-            record = record_of(
-                {name: cells[i] for name, i in columns.items()}, orbits, notes.append
-            )
-            record["line"] = line
-            records.append(record)
-        except RefusalError as refusal:
-            notes = [str(refusal)]
-        for note in notes:
-            report(f"{path}, line {line}: {note}")
-    frame = pd.DataFrame(records)
-    return frame.assign(source=path, target=_targets(frame)) if records else frame
-
-
-def _targets(cells: pd.DataFrame) -> pd.Series:
-    """Each row's own `target`; or else `dft` if its table has energies, and `measured` if not.
-
-    A table from `ingest` 1.0.0, known by its paper_ columns, has no energies of its own: its
-    `e_hull` is empty, or below zero to make a row lead. There the files' names tell.
-    """
-    if cells["paper_a"].notna().all() and not (cells["e_hull"] >= 0).any():
-        is_computed = cells["material_id"].str.contains(COMPUTED_NAME)
-    else:
-        is_computed = pd.Series(cells["e_hull"].notna().any(), cells.index)
-    implied = is_computed.map({True: "dft", False: "measured"})
-    return cells["target"].fillna(implied).astype(str)
 
 
 def contents(table: pd.DataFrame) -> list[tuple[np.ndarray, np.ndarray]]:

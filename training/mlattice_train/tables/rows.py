@@ -1,7 +1,6 @@
 """One row of a training table, checked. docs/training.md lists the columns."""
 
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +15,7 @@ from mlattice.model.features import LAST_ELEMENT
 from mlattice.tables.reading import is_missing
 from mlattice_train.report import Report
 from mlattice_train.tables.axes import standard_axes
+from mlattice_train.tables.ids import MATERIALS_PROJECT_ID
 from mlattice_train.tables.sites import check_sites, parse_sites
 from mlattice_train.tables.splits import compound_of
 from mlattice_train.tables.values import Row, flag, number, word
@@ -29,9 +29,6 @@ OTHER_COLUMNS = (
     *("α", "β", "γ", *PAPER_PARAMETERS),
 )
 TARGETS = ("measured", "dft")
-MATERIALS_PROJECT_ID = re.compile(r"(?:mp|mvc)-\w+")
-COMPUTED_NAME = re.compile(rf"\b{MATERIALS_PROJECT_ID.pattern}|_mp-[0-9]|(?i:poscar|contcar)")
-"""In a structure file's name: it is the Materials Project's, or VASP's."""
 
 
 def record_of(row: Row, orbits: Mapping[str, np.ndarray], note: Report) -> dict[str, Any]:
@@ -52,7 +49,7 @@ def record_of(row: Row, orbits: Mapping[str, np.ndarray], note: Report) -> dict[
         note(f"The cell is kept without its sites: {refusal}.")
         sites = None
 
-    name = str(row["space_group"])
+    name = str(row["space_group"]).strip().removesuffix(".0")
     given = [number(row, greek if greek in row else key) for key, greek in _SPELLINGS]
     paper = {key: number(row, key) for key in PAPER_PARAMETERS}
     e_hull, stated = number(row, "e_hull"), flag(row, "standard_axes")

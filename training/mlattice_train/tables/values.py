@@ -43,6 +43,8 @@ def number(row: Row, name: str) -> float:
 def flag(row: Row, name: str) -> bool | None:
     """None where there is no value."""
     value = row.get(name)
+    if value is None:
+        return None
     if value in _FLAGS:
         return _FLAGS[value]
     if is_missing(value):

@@ -1,0 +1,1 @@
+"""From CIF and POSCAR files to rows of a training table."""
