@@ -43,7 +43,6 @@ def imports():
     return dict(found)
 
 
-@pytest.mark.xfail(reason="screen/run.py still imports cli")
 def test_each_layer_imports_only_lower_ones(imports):
     for height, layer in enumerate(LAYERS):
         not_lower = set().union(*LAYERS[height:])

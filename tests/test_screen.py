@@ -1,5 +1,6 @@
 import io
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -8,29 +9,39 @@ from itertools import islice
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from benchmarks import formulas
+from mlattice.cli.main import main
 from tests.support import ROOT, command, read_csv, until, write_csv
 
 CLEAN = "id,formula,crystal_system,z\n1,NaN,,\n2,Zz,,\n3,CuSO4·5H2O,triclinic,2\n"
 
 
-@pytest.fixture
-def screen(tmp_path, capsysbinary):
-    """Runs the command in this process, and returns its standard output or its error."""
-    from mlattice.cli.main import main
+class Screen:
+    """Runs the command in this process."""
 
-    def run(content, *options, name="in.csv"):
-        path = tmp_path / name
+    def __init__(self, folder, capture):
+        self.folder, self.capture, self.summary = folder, capture, ""
+
+    def __call__(self, content, *options, name="in.csv"):
+        """Its standard output, or its error."""
+        path = self.folder / name
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        handler = signal.getsignal(signal.SIGTERM)
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
         status = main(["screen", str(path), *map(str, options)])
-        signal.signal(signal.SIGTERM, handler)
-        return capsysbinary.readouterr()[bool(status)].decode()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        output, self.summary = (text.decode() for text in self.capture.readouterr())
+        return self.summary if status else output
 
-    return run
+
+@pytest.fixture
+def screen(tmp_path, capsysbinary):
+    return Screen(tmp_path, capsysbinary)
 
 
 def test_users_columns_and_order_stay_around_a_bad_row(screen, predictor):
@@ -117,6 +128,69 @@ def test_the_input_is_never_overwritten(screen, tmp_path):
     assert (tmp_path / "in.csv").read_text() == CLEAN
 
 
+def test_the_summary_names_what_was_read(screen):
+    [row] = read_csv(screen("Anatase\nFormula,SG,note\nTiO2,141,Å\n".encode("cp1252")))
+    assert row["cell_formula"] == "Ti4O8"
+    assert "header on line 2, as Windows-1252" in screen.summary
+    assert "formula from 'Formula', space_group from 'SG'." in screen.summary
+
+
+def test_options_name_the_columns_and_the_encoding(screen):
+    content = "Composition,Space group,Space group #,名\nTiO2,?,141,样品\n".encode("gbk")
+    options = ["--encoding", "gbk", "--column", "space group=Space group #"]
+    assert "--column formula=HEADER" in screen(content, *options)
+    [row] = read_csv(screen(content, *options, "--column", "formula=Composition"))
+    assert (row["cell_formula"], row["名"]) == ("Ti4O8", "样品")
+
+
+def test_rows_above_a_wider_header_are_kept_and_those_below_refused(screen):
+    rows = read_csv(screen("formula\nKBr\nBaO\nformula,z\nLiF,4\n"))
+    assert [row["cell_formula"] for row in rows] == ["K4Br4", "Ba4O4", "", ""]
+    assert "more cells than the header" in rows[3]["error"]
+
+
+def test_excel_output_keeps_ids_and_has_no_error_values(screen, tmp_path):
+    table = pa.table({"formula": ["KBr"], "id": [12345678901234567], "gap": [float("nan")]})
+    pq.write_table(table.append_column("note", [["<r>x</r>"]]), tmp_path / "in.parquet")
+    screen(None, "-o", tmp_path / "out.xlsx", name="in.parquet")
+    _, row = openpyxl.load_workbook(tmp_path / "out.xlsx").active.values
+    assert row[:4] == ("KBr", "12345678901234567", None, "<r>x</r>")
+
+
+def test_only_a_workbook_that_screen_wrote_is_replaced(screen, tmp_path):
+    path = tmp_path / "out.xlsx"
+    assert screen("KBr", "-o", path) == screen("LiF", "-o", path) == ""
+    book = openpyxl.load_workbook(path)
+    assert book.active["A2"].value == "LiF"
+    book.create_sheet("Notes")
+    book.save(path)
+    before = path.read_bytes()
+    assert "would be lost: 'Notes'" in screen("KBr", "-o", path)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(("name", "n_rows"), [("a.xlsx", 1), ("a.xlsx", 900), ("a.parquet", 900)])
+@pytest.mark.usefixtures("predictor")  # compiles, which the limit would stop
+def test_a_full_disk_gives_one_line_and_leaves_nothing(tmp_path, name, n_rows):
+    result = command(
+        *("mlattice", "screen", "-o", tmp_path / name),
+        input="KBr\n" * n_rows,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000)),
+    )
+    assert result.returncode == 1
+    assert result.stderr == f"mlattice: Cannot write {tmp_path / name}: File too large.\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_standard_output_says_when_a_table_is_unfinished(tmp_path):
+    (tmp_path / "in.csv").write_bytes("KBr·H2O\n".encode() * 3500 + b"\xff\n")
+    result = command("mlattice", "screen", tmp_path / "in.csv", "--workers", 1)
+    *_, last_row, last = result.stdout.splitlines()
+    assert (result.returncode, last_row[:7], last[:10]) == (1, "KBr·H2O", "INCOMPLETE")
+    assert "line 3501" in result.stderr
+
+
 def numbered(path, n):
     return write_csv(path, enumerate(islice(formulas.formulas(), n)), ["n", "formula"])
 
@@ -133,12 +207,13 @@ def started(*arguments, **options):
     return subprocess.Popen(line, cwd=ROOT, **options)
 
 
-def test_an_interrupted_run_leaves_no_output(tmp_path):
-    with started("-", "-o", tmp_path / "out.csv", stdin=subprocess.PIPE) as process:
-        process.stdin.write(b"MgO\n" * 70_000)
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupted_run_leaves_no_output(tmp_path, stop):
+    with started("-", "-o", tmp_path / "out.csv", "--workers", 1, stdin=subprocess.PIPE) as process:
+        process.stdin.write(b"MgO\n" * 10_000)
         process.stdin.flush()
         until(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
-        process.terminate()
+        process.send_signal(stop)
         assert process.wait() == 130
     assert not list(tmp_path.iterdir())
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlattice.errors import MlatticeError
+from mlattice.tables.table import Choices
 from mlattice_train.report import Report
 from mlattice_train.structures.reading import read_structures
 from mlattice_train.structures.sources import holds_structures
@@ -25,23 +26,31 @@ __all__ = [
 ]
 
 
-def read_tables(paths: Sequence[str], report: Report) -> pd.DataFrame:
+def read_tables(
+    paths: Sequence[str], report: Report, *, choices: Choices | None = None
+) -> pd.DataFrame:
     """The good rows of all the tables, in order. Each bad row goes to `report`.
 
     `parsed` holds each formula, and the cell holds `z` of it. `system` is a `CrystalSystem`.
     `sites` is None or an array (orbit, 5), which `tables.sites` describes.
     """
-    return _joined(frames_of(paths, report), paths, report)
+    return _joined(frames_of(paths, report, choices), paths, report)
 
 
-def read_cells(paths: Sequence[str], report: Report, *, target: str | None = None) -> pd.DataFrame:
+def read_cells(
+    paths: Sequence[str],
+    report: Report,
+    *,
+    target: str | None = None,
+    choices: Choices | None = None,
+) -> pd.DataFrame:
     """As `read_tables`, from tables, structure files, and folders or archives of structure files.
 
     The structures come last, each with its file as `source` and the `line` 0. `target` says what
     they are, in place of the rule in `read_structures`.
     """
     structures = {path: Path(path) for path in paths if holds_structures(Path(path))}
-    frames = frames_of([path for path in paths if path not in structures], report)
+    frames = frames_of([path for path in paths if path not in structures], report, choices)
     if structures:
         rows = read_structures([*structures.values()], report, target=target, with_paper_cell=False)
         frames.append(frame_of(((row["source"], 0, row) for row in rows), {}, report))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mlattice import __version__
 from mlattice.cli import running
+from mlattice.cli.table_options import add_table_options, table_choices
 from mlattice.exports import EXPORTERS
 
 
@@ -39,14 +40,16 @@ def _predict(arguments: argparse.Namespace) -> int:
 def _screen(arguments: argparse.Namespace) -> None:
     from mlattice.screen.run import screen
 
-    screen(
+    summary = screen(
         arguments.input,
         arguments.output,
+        choices=table_choices(arguments),
+        defaults={"confidence": arguments.confidence},
         models=arguments.models,
-        confidence=arguments.confidence,
         workers=arguments.workers,
         scheduler=arguments.scheduler,
     )
+    running.say(summary)
 
 
 def _confidence(text: str) -> float:
@@ -96,6 +99,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="OUT",
         help=".csv, .tsv, .xlsx or .parquet (default: CSV on standard output)",
     )
+    add_table_options(screen)
     where = screen.add_mutually_exclusive_group()
     where.add_argument("--workers", type=running.positive, metavar="N", help="default: one a core")
     where.add_argument(

@@ -22,11 +22,17 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def _stop_cleanly_on_signals() -> None:
+    """A scheduler's SIGTERM or a closed terminal must remove unfinished output, as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # by nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Call the chosen subcommand's `run` with the arguments, and return the exit status."""
     arguments = parser.parse_args(argv)
-    # A scheduler's SIGTERM must remove unfinished output, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _stop_cleanly_on_signals()
     try:
         status = arguments.run(arguments) or 0
         sys.stdout.flush()
@@ -37,6 +43,8 @@ def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (MlatticeError, OSError) as error:
+        if isinstance(error, OSError):  # on a full disk, each file left open would fail again
+            sys.unraisablehook = lambda _: None
         say(f"{parser.prog}: {error}")
         return 1
     except ModuleNotFoundError as error:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mlattice.errors import MlatticeError, RefusalError
-from mlattice.tables.reading import Table, open_table
+from mlattice.tables.reading import open_table
+from mlattice.tables.table import Choices, Table
 from mlattice_train.report import Report, place_of
 from mlattice_train.tables.ids import COMPUTED_NAME
 from mlattice_train.tables.rows import FORMULA_COLUMNS, OTHER_COLUMNS, record_of
@@ -20,12 +21,17 @@ _KEYS = (*FORMULA_COLUMNS, "multiplicity")
 _OPTIONAL = (*OTHER_COLUMNS, "element", "x", "y")
 
 
-def frames_of(paths: Sequence[str], report: Report) -> list[pd.DataFrame]:
+def frames_of(paths: Sequence[str], report: Report, choices: Choices | None) -> list[pd.DataFrame]:
     """The good rows of each table of cells."""
     with ExitStack() as stack:
-        tables = [(path, stack.enter_context(open_table(path, _KEYS, _OPTIONAL))) for path in paths]
+        tables = [
+            (path, stack.enter_context(open_table(path, _KEYS, _OPTIONAL, choices)))
+            for path in paths
+        ]
         orbits: dict[str, np.ndarray] = {}
         for path, table in tables:
+            if table.unread_sheets:
+                report(table.describe())
             if _lists_orbits(table):
                 orbits |= sites_by_id(_orbits(path, table))
         return [
