@@ -4,6 +4,7 @@ import sys
 from collections import Counter
 from itertools import islice
 
+import numpy as np
 import pytest
 from pymatgen.core import Composition
 from pyxtal.lattice import Lattice
@@ -14,53 +15,156 @@ from benchmarks.seeds import held_out
 from mlattice.crystal.systems import PARAMETERS
 from tests.support import ROOT, SHARED, command, needs_shared
 
-REQUEST = {"formula": "CaTiO3", "space_group": "Pnma"}
+REQUEST = {"formula": "CaTiO3", "space_group": "Pnma", "z": 4}
 
 
 @pytest.fixture(scope="module")
-def volume(client):
-    return pytest.approx(client.post("/predict", json=REQUEST).json()["volume"], abs=1e-3)
+def cell(client):
+    return client.post("/predict", json=REQUEST).json()
 
 
-def exported(client, code):
-    return client.post(f"/export/{code}", json=REQUEST).text
+@pytest.fixture(scope="module")
+def volume(cell):
+    return pytest.approx(cell["volume"], abs=1e-3)
+
+
+def exported(client, code, request=REQUEST):
+    return client.post(f"/export/{code}", json=request).raise_for_status().text
+
+
+def airss_atoms(text):
+    rows = text.split("%BLOCK POSITIONS_FRAC\n")[1].splitlines()[:-1]
+    return Counter(row.split()[0] for row in rows)
+
+
+def airss_keys(text):
+    return dict(re.findall(r"^#(\w+)=(.*)", text, re.MULTILINE))
+
+
+def matrix(text):
+    return np.loadtxt(text.splitlines(), ndmin=2)
 
 
 def test_airss_gets_one_row_an_atom_and_their_volume(client, volume):
     text = exported(client, "airss")
-    rows = text.split("%BLOCK POSITIONS_FRAC\n")[1].splitlines()[:-1]
-    assert Counter(row.split()[0] for row in rows) == {"Ca": 4, "Ti": 4, "O": 12}
-    assert float(re.search(r"#VARVOL=(\S+)", text)[1]) == volume
-    assert "#NFORM=1\n" in text
-    assert "#SPECIES" not in text
+    assert airss_atoms(text) == {"Ca": 4, "Ti": 4, "O": 12}
+    keys = airss_keys(text)
+    assert float(keys.pop("VARVOL")) == volume
+    least, *pairs = keys.pop("MINSEP").split()
+    assert (len(pairs), pairs[-1]) == (6, f"O-O={least}")
+    assert keys == {"NFORM": "1", "SYMMNO": "62"}
+
+
+def test_airss_builds_in_the_predicted_cell_only_where_the_group_is_given(client, cell):
+    block = re.search(r"%BLOCK LATTICE_ABC\n(.*\n.*)\n#FIX\n", exported(client, "airss"))[1]
+    assert matrix(block).ravel() == pytest.approx([cell[name] for name in PARAMETERS], abs=1e-4)
+    assert "#FIX" not in exported(client, "airss", {"formula": "CaTiO3"})
+
+
+def test_no_line_is_longer_than_buildcell_reads(client):
+    text = exported(client, "airss", {"formula": "TiVCrMnFeCoNiCuZnAlO10", "z": 1})
+    assert max(map(len, text.splitlines())) < 400
+    assert float(airss_keys(text)["MINSEP"]) > 0.5
 
 
 def test_cryspys_own_reader_takes_its_export(client, volume, tmp_path, monkeypatch):
     from cryspy.IO.read_input import ReadInput
 
-    (tmp_path / "cryspy.in").write_text(exported(client, "cryspy"))
+    (tmp_path / "cryspy.in").write_text(
+        exported(client, "cryspy", REQUEST | {"space_group": "Pbnm"})
+    )
     monkeypatch.chdir(tmp_path)
     read = ReadInput()
     assert dict(zip(read.atype, read.nat, strict=True)) == {"Ca": 4, "Ti": 4, "O": 12}
     assert read.vol_mu == volume
-    assert 0 < read.vol_sigma < read.vol_mu / 10
+    assert 0 < read.vol_sigma <= read.vol_mu / 4
+    assert read.spgnum == (62,)
+    assert 1.2 < read.mindist[1][2] < 1.8  # Ti–O bonds are near 1.95 Å
+
+
+def test_cryspy_builds_rock_salt_from_an_export_with_its_centred_group(
+    client, tmp_path, monkeypatch
+):
+    from cryspy.IO.read_input import ReadInput
+    from cryspy.RS.rs_gen import RandomStructureGenerator
+
+    request = {"formula": "KBr", "space_group": "Fm-3m", "z": 4}
+    (tmp_path / "cryspy.in").write_text(exported(client, "cryspy", request))
+    monkeypatch.chdir(tmp_path)
+    read = ReadInput()
+    assert read.nat == (1, 1)
+    assert 4 * read.vol_mu == pytest.approx(6.6**3, rel=0.1)
+    assert RandomStructureGenerator(read).generate(0).get_space_group_info()[1] == 225
 
 
 def test_uspex_gets_the_cells_volume_as_one_number(client, volume):
-    blocks = dict(re.findall(r"% (\w+)\n(.*)\n% End", exported(client, "uspex")))
+    text = exported(client, "uspex")
+    blocks = dict(re.findall(r"% (\w+)\n([^%]*)\n% End", text))
     assert (blocks["atomType"], blocks["numSpecies"]) == ("Ca Ti O", "4 4 12")
     assert float(blocks["Latticevalues"]) == volume
+    assert blocks["symmetries"] == "62"
+    assert np.array_equal(matrix(blocks["IonDistances"]) > 0, np.triu(np.ones((3, 3))))
 
 
 def test_calypso_gets_the_volume_of_the_atoms_that_it_lists(client, volume):
-    keys = dict(line.split(" = ") for line in exported(client, "calypso").splitlines())
+    text = exported(client, "calypso")
+    keys = dict(re.findall(r"(\w+) = (.*)", text))
     assert (keys["NumberOfAtoms"], keys["NumberOfFormula"]) == ("4 4 12", "1 1")
     assert float(keys["Volume"]) == volume
+    assert keys["SpeSpaceGroup"] == "62 62"
+    distances = matrix(re.search(r"@DistanceOfIon\n([^@]*)@End", text)[1])
+    assert distances.shape == (3, 3)
+    assert np.array_equal(distances, distances.T)
 
 
-def test_the_command_exports_what_the_service_does(client):
-    result = command("mlattice", "predict", "CaTiO3", "--space-group", "62", "--export", "cryspy")
-    assert result.stdout == exported(client, "cryspy")
+@pytest.mark.parametrize(
+    ("request_", "bare", "atoms"),
+    [
+        ({"formula": "Ge", "z": 2}, "Ge", 2),
+        ({"formula": "Ge3"}, "Ge", 3),
+        ({"formula": "K6Cl6"}, "KCl", 12),
+        ({"formula": "Mg(OH)2", "z": 7}, "Mg(OH)2", 35),
+        ({"formula": "Ba0.6Sr0.4TiO3", "z": 5}, "Ba0.6Sr0.4TiO3", 25),
+    ],
+)
+def test_any_simulation_cell_gets_the_ambient_volume(client, predictor, request_, bare, atoms):
+    text = exported(client, "airss", request_)
+    assert airss_atoms(text).total() == atoms
+    ambient = predictor.predict(bare, z="auto")["volume_per_atom"]
+    assert float(airss_keys(text)["VARVOL"]) == pytest.approx(atoms * ambient, abs=1e-3)
+
+
+def test_an_alloy_is_exported_with_whole_atoms(client):
+    atoms = airss_atoms(exported(client, "airss", {"formula": "TiZrHfNbTa"}))
+    assert len(atoms) == 5
+    assert len(set(atoms.values())) == 1
+
+
+def test_a_group_that_needs_shared_sites_is_left_out_with_a_warning(client):
+    text = exported(client, "airss", {"formula": "K0.5Rb0.5Cl", "space_group": 225, "z": 4})
+    assert airss_atoms(text) == {"K": 2, "Rb": 2, "Cl": 4}
+    assert "SYMMNO" not in text
+    assert "share sites" in text.splitlines()[0]
+
+
+@pytest.mark.parametrize(
+    ("code", "mark"), [("airss", "##"), ("cryspy", "#"), ("uspex", "%"), ("calypso", "#")]
+)
+def test_warnings_are_comments_whatever_they_quote(client, code, mark):
+    assert re.match(f"{mark} Warning: .*SnO2", exported(client, code, {"formula": "SNO2"}))
+    group = "Pbnm" + " " * 60 + "\n#SEED=1\nnat = 9"
+    lines = exported(client, code, REQUEST | {"space_group": group}).splitlines()
+    plain = exported(client, code).splitlines()
+    assert lines[-len(plain) :] == plain
+    assert all(re.fullmatch(f"{mark} [^#]*", line) for line in lines[: -len(plain)])
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_the_command_exports_what_the_service_does(client, server, is_remote):
+    options = ["-z", 3, "--export", "cryspy", *["--url", server.url] * is_remote]
+    result = command("mlattice", "predict", "SNO2", *options)
+    assert result.stdout == exported(client, "cryspy", {"formula": "SNO2", "z": 3})
+    assert "SnO2" in result.stderr
 
 
 def test_fractional_atoms_and_unknown_codes_are_refused(client):

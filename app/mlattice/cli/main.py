@@ -9,7 +9,7 @@ from pathlib import Path
 from mlattice import __version__
 from mlattice.cli import running
 from mlattice.cli.table_options import add_table_options, table_choices
-from mlattice.exports import EXPORTERS
+from mlattice.exports.codes import CODES
 
 
 def add_models_option(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
     form = predict.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one line of JSON a formula")
     form.add_argument(
-        "--export", type=str.lower, choices=EXPORTERS, help="print input for a search code"
+        "--export", type=str.lower, choices=CODES, help="print input for a search code"
     )
     predict.add_argument("--url", help="ask this running service, with MLATTICE_API_KEY if set")
 

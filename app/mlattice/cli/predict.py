@@ -2,12 +2,15 @@
 
 import argparse
 import json
-from typing import Any, cast
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 from mlattice.cli.running import say
 from mlattice.errors import MlatticeError, RefusalError
-from mlattice.exports import export
+from mlattice.exports.codes import CODES
 
+_PredictMany = Callable[[list[dict[str, Any]]], list[Any]]
 _ROWS = [
     *[(edge, edge, "Å", 3) for edge in "abc"],
     *[(name, sign, "°", 2) for name, sign in (("alpha", "α"), ("beta", "β"), ("gamma", "γ"))],
@@ -22,22 +25,20 @@ def predict(arguments: argparse.Namespace) -> int:
     names = ("crystal_system", "space_group", "z", "top_k", "confidence")
     fields = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     requests = [{"formula": formula, **fields} for formula in arguments.formulas]
+    predict_many: _PredictMany
     if arguments.url:
-        from mlattice.cli.remote import predict_many
+        from mlattice.cli import remote
 
-        results = predict_many(arguments.url, requests)
+        predict_many = partial(remote.predict_many, arguments.url)
     else:
         from mlattice import Predictor
 
-        results = cast("list[Any]", Predictor.load(arguments.models).predict_many(requests))
+        predict_many = Predictor.load(arguments.models).predict_many
 
     if arguments.export:
-        if "error" in results[0]:
-            raise RefusalError(results[0]["error"])
-        print(export(arguments.export, results[0], arguments.confidence), end="")
-        for warning in results[0]["warnings"]:
-            say(f"Warning: {warning}")
+        _export(arguments.export, requests[0], predict_many)
         return 0
+    results: list[Any] = predict_many(requests)
     for index, result in enumerate(results):
         if arguments.json:
             print(json.dumps(result))
@@ -46,6 +47,21 @@ def predict(arguments: argparse.Namespace) -> int:
         elif not arguments.json:
             print("\n" * (index > 0) + _as_text(result, arguments.confidence))
     return int(any("error" in result for result in results))
+
+
+def _export(code: str, request: dict[str, Any], predict_many: _PredictMany) -> None:
+    from mlattice.exports.seeds import seed_for
+
+    def answer(fields: dict[str, Any]) -> Any:
+        [result] = predict_many([fields])
+        if "error" in result:
+            raise RefusalError(result["error"])
+        return result
+
+    seed = seed_for(CODES[code], request, answer)
+    print(CODES[code].write(seed), end="")
+    for warning in seed.warnings:
+        say(f"Warning: {warning}")
 
 
 def _as_text(result: dict[str, Any], confidence: float) -> str:

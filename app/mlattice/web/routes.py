@@ -8,15 +8,16 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from mlattice import Predictor
-from mlattice.exports import EXPORTERS, export
+from mlattice.exports.codes import CODES
+from mlattice.exports.seeds import seed_for
 from mlattice.schemas import BatchReply, BatchRequest, Prediction, PredictRequest
 from mlattice.web import batches, examples, keys, metrics, replies, scores
 from mlattice.web.examples import body
 from mlattice.web.intake import GuardedRoute
 
-_NO_SUCH_CODE = f"No such export: use one of {', '.join(EXPORTERS)}."
+_NO_SUCH_CODE = f"No such export: use one of {', '.join(CODES)}."
 _Code = Annotated[
-    str, Path(description="The search code.", json_schema_extra={"enum": list(EXPORTERS)})
+    str, Path(description="The search code.", json_schema_extra={"enum": list(CODES)})
 ]
 
 
@@ -52,10 +53,11 @@ def predicting(predictor: Predictor, *, needs_key: bool) -> APIRouter:
     async def export_input(
         code: _Code, fields: Annotated[PredictRequest, body(examples.CELLS | examples.REFUSED)]
     ) -> Response:
-        """The cell's contents and volume, as input for a structure-prediction code."""
-        if code.lower() not in EXPORTERS:
+        """Input for a structure-prediction code. Warnings are comments at its top."""
+        if code.lower() not in CODES:
             raise HTTPException(404, _NO_SUCH_CODE)
-        return PlainTextResponse(export(code.lower(), predictor.answer(fields), fields.confidence))
+        chosen = CODES[code.lower()]
+        return PlainTextResponse(chosen.write(seed_for(chosen, dict(fields), predictor.answer)))
 
     return router
 

@@ -1,0 +1,1 @@
+"""Input for structure-prediction codes: `seeds` decides what to give, and `codes` writes it."""
