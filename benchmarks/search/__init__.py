@@ -1,0 +1,1 @@
+"""How many relaxations a structure search needs, with and without mlattice."""
