@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlattice.errors import MlatticeError
+from mlattice.tables.table import Choices
 from mlattice_train.settings import completed, settings_of
 from mlattice_train.symmetry import parameters_of, vectors_of
 from mlattice_train.table import PAPER_PARAMETERS, read_tables
@@ -72,6 +73,19 @@ def test_every_setting_of_a_cell_gives_one_standard_cell(group, index, edges, be
     typed = parameters_of(np.linalg.inv(change / 24).T @ vectors_of(cell))
     expected = standard_axes(settings[0].symbol, cell, vouched=False).cell
     assert standard_axes(setting.symbol, typed, vouched=False).cell == pytest.approx(expected)
+
+
+def test_a_guess_at_a_formula_is_reported(read):
+    table, messages = read("formula,z,space_group,a\nkbr,4,225,6.6\nKHCO3,4,225,7\nKI,4,225,7")
+    assert len(table) == 3
+    assert [f"line {line}:" in messages for line in (2, 3, 4)] == [True, False, False]
+
+
+def test_the_users_choices_say_how_to_read_a_table(tmp_path):
+    (tmp_path / "lab.csv").write_text("Фаза,z,SG,a\nKBr,4,225,6.6", "cp1251")
+    choices = Choices("cp1251", columns={"formula": "Фаза"})
+    table = read_tables([str(tmp_path / "lab.csv")], pytest.fail, choices=choices)
+    assert table[["formula", "space_group"]].to_numpy().tolist() == [["KBr", 225]]
 
 
 def test_columns_that_symmetry_implies_may_be_absent(read):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mlattice.chemistry.elements import SYMBOL
 from mlattice.chemistry.formula import Formula, parse
 from mlattice.crystal.cell import volume_of
 from mlattice.crystal.systems import PARAMETERS, SYSTEM_NAMES, SYSTEM_OF_GROUP, parse_system
@@ -32,9 +33,14 @@ TARGETS = ("measured", "dft")
 
 
 def record_of(row: Row, orbits: Mapping[str, np.ndarray], note: Report) -> dict[str, Any]:
-    """The row's checked values, or a `RefusalError`. `note` hears of sites that are dropped."""
+    """The row's checked values, or a `RefusalError`. `note` hears of guesses and losses."""
     material_id = "" if row.get("material_id") is None else str(row["material_id"]).strip()
     text, formula, z = _contents(row)
+    # Capitals that were read as written, as in KHCO3, are no guess.
+    if formula.warnings and not (
+        text.isupper() and all(SYMBOL[n] in text for n in formula.numbers)
+    ):
+        note(" ".join(formula.warnings))
     if is_missing(row["space_group"]):
         raise RefusalError("space_group is empty.")
     try:
