@@ -56,6 +56,12 @@ def test_serving_imports_neither_training_nor_the_checkout(imports):
         assert names.isdisjoint({"mlattice_train", "app", "benchmarks", "sklearn"}), part
 
 
+def test_training_imports_nothing_that_only_a_checkout_has():
+    for path in (ROOT / "training").rglob("*.py"):
+        packages = {name.split(".")[0] for name in imported_names(path)}
+        assert packages.isdisjoint({"app", "training", "benchmarks", "tests"}), path
+
+
 @pytest.mark.parametrize("part", SCIENCE)
 def test_the_science_knows_nothing_of_http_or_the_terminal(imports, part):
     assert imports[part].isdisjoint({"fastapi", "starlette", "httpx", "argparse", "tqdm"})

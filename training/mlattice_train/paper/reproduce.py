@@ -8,7 +8,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-import app
+import mlattice
 from mlattice.chemistry.elements import SYMBOL
 from mlattice.crystal.cell import volume_of
 from mlattice.crystal.systems import PARAMETERS
@@ -114,7 +114,7 @@ def _prepare(table: pd.DataFrame, sample: int | None, report: Report) -> pd.Data
 
 def _product_digest() -> str:
     """Changes with the code that decides mlattice's cells, so that no stale fit is reused."""
-    folders = [Path(app.__file__).with_name(name) for name in ("model", "engine")]
+    folders = [Path(mlattice.__file__).with_name(name) for name in ("model", "prediction")]
     sources = sorted(p for f in [*folders, Path(fitting.__file__).parent] for p in f.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
