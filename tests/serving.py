@@ -1,11 +1,13 @@
 """Ways to put the service in front of a test."""
 
+import io
 import shutil
 import socket
 import subprocess
 from contextlib import contextmanager
 
 import pytest
+import xlsxwriter
 from fastapi.testclient import TestClient
 
 from benchmarks import harness
@@ -19,6 +21,16 @@ needs_nginx = pytest.mark.skipif(not NGINX, reason="nginx is not installed")
 
 def in_process(predictor, **settings):
     return TestClient(create_app(Settings(**settings), predictor))
+
+
+def workbook(rows):
+    """The bytes of an .xlsx file, whose cells are all text."""
+    stream = io.BytesIO()
+    with xlsxwriter.Workbook(stream, {"strings_to_formulas": False}) as book:
+        sheet = book.add_worksheet()
+        for number, cells in enumerate(rows):
+            sheet.write_row(number, 0, cells)
+    return stream.getvalue()
 
 
 def _listens(port):

@@ -17,7 +17,8 @@ LAYERS = [
     {"model", "schemas"},
     {"structures"},
     {"prediction"},
-    {"screen", "web"},
+    {"screen"},
+    {"web"},
     {"cli"},
 ]
 

@@ -72,6 +72,16 @@ def test_a_body_is_json_whatever_its_content_type(client, path, kind):
     assert response.status_code == 200
 
 
+def test_each_candidate_can_be_exported_and_no_other(client):
+    request = {"formula": "SiO2", "top_k": 8}
+    for rank, cell in enumerate(client.post("/predict", json=request).json()["candidates"], 1):
+        text = client.post(f"/export/calypso?candidate={rank}", json=request).text
+        assert f"NumberOfAtoms = {cell['z']} {2 * cell['z']}\n" in text
+        assert f"Volume = {cell['volume']:.3f}\nSpeSpaceGroup = {cell['space_group']} " in text
+    narrow = {"formula": "Cu", "space_group": 225, "z": 4}
+    assert "no candidate 20" in client.post("/export/calypso?candidate=20", json=narrow).text
+
+
 def test_a_flood_of_unknown_fields_gets_a_short_refusal(client):
     response = client.post("/predict", json={f"field{n}": 0 for n in range(100_000)})
     assert (response.status_code, len(response.json()["detail"])) == (422, 5)

@@ -37,11 +37,18 @@ class Screener:
         types = [*map(table.types.get, range(width)), *(column.kind for column in ADDED)]
         return cls(width, table.columns, defaults, Writer(form, output_header(table.header), types))
 
+    def request(self, cells: list[Any]) -> dict[str, Any]:
+        """What a row asks."""
+        return self.defaults | request_of(cells, self.columns)
+
+    def lines(self, predictor: Predictor, rows: list[list[Any]]) -> list[list[Any]]:
+        """Each row, followed by its prediction."""
+        pairs = zip(rows, predictor.predict_many(map(self.request, rows)), strict=True)
+        return [output_row(cells, self.width, reply) for cells, reply in pairs]
+
     def screen(self, predictor: Predictor, rows: list[list[Any]]) -> Screened:
         """Predict each row, and encode the result."""
-        requests = [self.defaults | request_of(cells, self.columns) for cells in rows]
-        pairs = zip(rows, predictor.predict_many(requests), strict=True)
-        lines = [output_row(cells, self.width, reply) for cells, reply in pairs]
+        lines = self.lines(predictor, rows)
         n_refused = sum(line[-1] is not None for line in lines)
         return Screened(self.writer.encode(lines), len(lines), n_refused)
 

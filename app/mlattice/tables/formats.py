@@ -1,5 +1,6 @@
 """Writes a table as CSV, TSV, Excel or Parquet, a chunk of rows at a time."""
 
+import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -49,6 +50,12 @@ class Writer:
         else:
             stream.write(self._delimited([list(map(inert, self.header))]))
             stream.writelines(chunks)
+
+    def to_bytes(self, rows: Sequence[Sequence[Any]]) -> bytes:
+        """A whole file of these rows."""
+        stream = io.BytesIO()
+        self.write([self.encode(rows)], stream)
+        return stream.getvalue()
 
     def _delimited(self, rows: list[list[Any]]) -> bytes:
         return delimited(rows, "\t" if self.form == "tsv" else ",")

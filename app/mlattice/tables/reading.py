@@ -18,7 +18,7 @@ from mlattice.tables.parquet import parts_in, read_parquet
 from mlattice.tables.table import Choices, Row, Table, is_blank
 from mlattice.tables.text import read_text
 
-_GZIP, _PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+GZIP, PARQUET, _ZIP, _OLD_EXCEL = b"\x1f\x8b", b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-", "–", "—"}
 
 
@@ -35,17 +35,21 @@ def open_table(
     choices: Choices | None = None,
     *,
     or_list: bool = False,
+    content: bytes | None = None,
 ) -> Iterator[Table]:
     """The table at `path`, or on standard input for "-", whose header has one of `keys`.
 
-    With `or_list`, a file of one value a line may leave out its header.
+    With `or_list`, a file of one value a line may leave out its header. With `content`, such as
+    an upload, those bytes are read, and `path` only names them in messages.
     """
     choices = choices or Choices()
     name = "standard input" if path == "-" else path
     wanted = Wanted(name, keys, optional, choices.columns, or_list)
     with ExitStack() as stack:
         with _explained(name):
-            if path == "-":
+            if content is not None:
+                table = _open(io.BytesIO(content), wanted, choices, stack)
+            elif path == "-":
                 table = _open(sys.stdin.buffer, wanted, choices, stack)
             elif Path(path).is_dir():
                 table = read_parquet(parts_in(Path(path)), wanted)
@@ -65,14 +69,14 @@ def _open(stream: IO[bytes], wanted: Wanted, choices: Choices, stack: ExitStack)
         )
     if start.startswith((b"%PDF", b"\x89PNG", b"\xff\xd8\xff")):
         raise MlatticeError(f"{wanted.name} is a document or picture, not a table.")
-    if not start.startswith((_GZIP, _PARQUET, _ZIP)):
+    if not start.startswith((GZIP, PARQUET, _ZIP)):
         lines = Lines(start, stream, wanted.name, choices.encoding)
         table = read_text(iter(lines), wanted)
         table.lines = lines
         return table
     stream = stream if stream.seekable() else io.BytesIO(start + stream.read())
     stream.seek(0)
-    if start.startswith(_PARQUET):
+    if start.startswith(PARQUET):
         return read_parquet([stream], wanted)
     if start.startswith(_ZIP):
         return read_excel(stream, wanted, choices.sheet, stack)

@@ -31,6 +31,11 @@ BATCH = {
     },
     "Refused: not a batch": {"formula": "MgO"},
 }
+TABLES = {
+    "A list": "MgO\nGaAs\n",
+    "A table with a bad row": "sample,formula,space group\nA1,TiO2,I41/amd\nA2,NaxCoO2,\n",
+    "Refused: no formula column": "sample,mass\nA1,0.25\n",
+}
 
 
 def body(examples: dict[str, Any], media_type: str = "application/json") -> Any:

@@ -17,6 +17,9 @@ def _problem(error: Any, *, is_batch: bool) -> dict[str, Any]:
     if error["type"] == "json_invalid":
         message = f"The body is not valid JSON: {error['ctx']['error']}, at character {place[0]}."
         return {"loc": [part], "msg": message, "type": "json_invalid"}
+    if part == "query":
+        name = str(place[0])[:100]
+        return {"loc": [part, name], "msg": f"{name}: {error['msg']}.", "type": error["type"]}
     kind = error["type"] if place else "model_type"  # no body at all, or not an object
     within: Any = {**error, "loc": place, "type": kind}
     return {

@@ -27,6 +27,23 @@ class ModelCard(TypedDict):
     intervals: Annotated[str, Field(description="What a prediction's intervals assume.")]
 
 
+class ScreenedRow(TypedDict):
+    """One row of a table."""
+
+    request: Annotated[dict[str, str], Field(description="The request that the row makes.")]
+    result: Annotated[
+        dict[str, Any],
+        Field(description="The columns that `mlattice screen` adds. A refused row has an `error`."),
+    ]
+
+
+class ScreenedTable(TypedDict):
+    """The answers to a table."""
+
+    read: Annotated[str, Field(description="Which sheet, header and columns were read.")]
+    rows: Annotated[list[ScreenedRow], Field(description="Each row that is not empty, in order.")]
+
+
 class Problem(TypedDict):
     """One thing wrong with a request."""
 
@@ -58,7 +75,12 @@ def turned_away(description: str, *details: str) -> dict[str, Any]:
     return _error(description, Message, *details)
 
 
-TEXT = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+def files(*media_types: str) -> dict[str, Any]:
+    """An entry of a route's `responses`, for a reply that may be a file of these types."""
+    return {"content": {name: {"schema": {"type": "string"}} for name in media_types}}
+
+
+TEXT = files("text/plain")
 """A 200 of text. With `PlainTextResponse` as a route's class, its errors would be called text."""
 GUARDED: dict[int | str, dict[str, Any]] = {
     401: turned_away("The API key is missing or wrong", keys.NO_KEY, keys.WRONG_KEY),

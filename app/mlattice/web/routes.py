@@ -3,21 +3,27 @@
 from typing import Annotated, Any
 
 import orjson
-from fastapi import APIRouter, Depends, HTTPException, Path, Request, Response, Security
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response, Security
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from mlattice import Predictor
+from mlattice.exports.candidates import candidate_seed
 from mlattice.exports.codes import CODES
 from mlattice.exports.seeds import seed_for
+from mlattice.limits import MAX_CANDIDATES
 from mlattice.schemas import BatchReply, BatchRequest, Prediction, PredictRequest
-from mlattice.web import batches, examples, keys, metrics, replies, scores
+from mlattice.web import batches, examples, keys, metrics, replies, scores, screening
 from mlattice.web.examples import body
 from mlattice.web.intake import GuardedRoute
 
 _NO_SUCH_CODE = f"No such export: use one of {', '.join(CODES)}."
 _Code = Annotated[
     str, Path(description="The search code.", json_schema_extra={"enum": list(CODES)})
+]
+_Rank = Annotated[
+    int | None,
+    Query(ge=1, le=MAX_CANDIDATES, description="Export this candidate, with its group and cell."),
 ]
 
 
@@ -43,6 +49,20 @@ def predicting(predictor: Predictor, *, needs_key: bool) -> APIRouter:
         return await batches.answer(predictor, batch.items, request)
 
     @router.post(
+        "/screen",
+        response_model=replies.ScreenedTable,
+        dependencies=as_batch["dependencies"],
+        responses=replies.BUSY | {200: replies.files(*screening.FILE_TYPES.values())},
+    )
+    async def screen(
+        options: Annotated[screening.Options, Query()],
+        request: Request,
+        table: Annotated[bytes, body(examples.TABLES, "text/csv")] = b"",
+    ) -> Response:
+        """A cell for each row of a CSV or .xlsx file, or of a list with one formula a line."""
+        return await screening.answer(predictor, table, options, request)
+
+    @router.post(
         "/export/{code}",
         response_class=Response,
         responses={
@@ -51,13 +71,17 @@ def predicting(predictor: Predictor, *, needs_key: bool) -> APIRouter:
         },
     )
     async def export_input(
-        code: _Code, fields: Annotated[PredictRequest, body(examples.CELLS | examples.REFUSED)]
+        code: _Code,
+        fields: Annotated[PredictRequest, body(examples.CELLS | examples.REFUSED)],
+        candidate: _Rank = None,
     ) -> Response:
         """Input for a structure-prediction code. Warnings are comments at its top."""
         if code.lower() not in CODES:
             raise HTTPException(404, _NO_SUCH_CODE)
         chosen = CODES[code.lower()]
-        return PlainTextResponse(chosen.write(seed_for(chosen, dict(fields), predictor.answer)))
+        seeding = chosen, dict(fields), predictor.answer
+        seed = candidate_seed(*seeding, candidate) if candidate else seed_for(*seeding)
+        return PlainTextResponse(chosen.write(seed))
 
     return router
 
