@@ -2,6 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+import spglib
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from pymatgen.core import Lattice
@@ -11,6 +12,7 @@ from mlattice.crystal import wyckoff
 from mlattice.crystal.cell import build_cell, shapes_of, volume_of
 from mlattice.crystal.space_groups import parse_group, space_group
 from mlattice.crystal.systems import SYSTEM_NAMES
+from mlattice.crystal.wyckoff_positions import wyckoff_positions
 from mlattice.errors import RefusalError
 from tests.support import PARAMETERS, check_cell
 
@@ -51,8 +53,14 @@ def test_a_built_cell_obeys_its_system_at_the_asked_volume(cell, system, volume)
         ),
         (14, ["P21/c", "P2_1/c", "P 1 21/c 1", "P2₁/c", "P2(1)/c", "14.0"]),
         (64, ["Cmce", "Cmca"]),
-        (227, ["Fd-3m:2", "F d -3 m Z"]),
-        (166, ["R-3m", "R-3m:H"]),
+        (227, ["Fd-3m:2", "F d -3 m Z", "Fd-3mS", "Fd-3m (origin choice 2)", "227:1"]),
+        (166, ["R-3m", "R-3m:H", "R-3mH", "R-3m:H (166)"]),
+        (136, ["P4_2/mnm (136)", "P42/mnm, No. 136", "136 (P4(2)/mnm)", "P42/mnm #136"]),
+        (137, ["P42/nmcZ"]),
+        (5, ["C2:b1", "C2:b"]),
+        (4, ["P2(1)", "P2(1) (4)"]),
+        (3, ["P2 (3)"]),
+        (195, ["P 2 3"]),
         (160, ["R3m"]),
         (194, ["P63/mmc", "P6_3/mmc"]),
     ],
@@ -68,9 +76,41 @@ def test_every_standard_symbol_names_its_own_group():
     assert len({space_group(number).bravais_lattice for number in range(1, 231)}) == 14
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_every_setting_is_read_with_its_suffix_or_its_number():
+    for setting in map(spglib.get_spacegroup_type, range(1, 531)):
+        symbol, number = setting.international_full.replace("_", ""), setting.number
+        assert parse_group(symbol)[0] == parse_group(f"{symbol} ({number})")[0] == number
+        if setting.choice:
+            assert parse_group(f"{symbol}:{setting.choice}")[0] == number
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Fm-3m:R", "no such choice"),
+        ("Pnma:H", "no such choice"),
+        ("Pm-3mZ", "no such choice"),
+        ("P4/mmm:b1", "no such choice"),
+        ("Fm-3m (227)", "group 225, not 227"),
+    ],
+)
+def test_a_name_that_contradicts_itself_is_refused(text, cause):
+    with pytest.raises(RefusalError, match=cause):
+        parse_group(text)
+
+
 @pytest.mark.parametrize(
     ("symbol", "standard"),
-    [("Pbnm", "Pnma"), ("P21/n", "P2_1/c"), ("I2/a", "C2/c"), ("R-3c:R", "hexagonal axes")],
+    [
+        ("Pbnm", "Pnma"),
+        ("62:cab", "Pnma"),
+        ("C2:c1", "C2"),
+        ("R3R", "hexagonal axes"),
+        ("P21/n", "P2_1/c"),
+        ("I2/a", "C2/c"),
+        ("R-3c:R", "hexagonal axes"),
+    ],
 )
 def test_another_setting_is_named_in_a_warning(symbol, standard):
     assert standard in parse_group(symbol)[1]
@@ -80,6 +120,13 @@ def test_another_setting_is_named_in_a_warning(symbol, standard):
 def test_what_is_no_space_group_is_refused(value):
     with pytest.raises(RefusalError, match="not a space group"):
         parse_group(value)
+
+
+def test_the_wyckoff_positions_are_pyxtals():
+    for number, positions in wyckoff_positions().items():
+        expected = [(one.multiplicity, one.letter, one.get_dof()) for one in Group(number)]
+        assert positions == expected[::-1], number
+    assert list(wyckoff_positions()) == list(range(1, 231))
 
 
 def fits_by_search(positions, counts):

@@ -1,10 +1,14 @@
+import csv
+import gzip
 import json
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pymatgen.core import Composition, Element
 
-from mlattice.chemistry.elements import SYMBOL
+from mlattice.chemistry.counting import count_atoms
+from mlattice.chemistry.elements import MASS, NUMBER, OXIDATION_STATES, SYMBOL, WRITING_ORDER
 from mlattice.chemistry.formula import parse
 from mlattice.errors import RefusalError
 from tests.support import SHARED, needs_shared
@@ -38,6 +42,18 @@ def composition(text):
         ("(Ca0.5,Sr0.5)CO3", "Ca0.5Sr0.5CO3"),
         ("Al1Ga0N", "AlN"),
         ("Al1.0Ga0.0N", "AlN"),
+        ("KBr,", "KBr"),
+        ("Sr C O3", "SrCO3"),
+        ("C120 H90 Fe", "C120H90Fe"),
+        ("Sr CO3", "SrCO3"),
+        ("SrZr O3", "SrZrO3"),
+        ("NaMn PO4", "NaMnPO4"),
+        ("Mg3Si2O5 (OH)4", "Mg3Si2O9H4"),
+        ("ZrO 2", "ZrO2"),
+        ("Cr 3 C 2", "Cr3C2"),
+        ("BaFe 12 O 19", "BaFe12O19"),
+        ("Cs 2 AgBiBr 6", "Cs2AgBiBr6"),
+        ("Sr 10 (PO 4 ) 6 (OH) 2", "Sr10P6O26H2"),
     ],
 )
 def test_other_notations_mean_the_same_without_a_warning(typed, plain):
@@ -53,7 +69,12 @@ def test_other_notations_mean_the_same_without_a_warning(typed, plain):
         ("TIO2", {"Ti": 1, "O": 2}, "TiO2"),
         ("SNO2", {"S": 1, "N": 1, "O": 2}, "SnO2"),
         ("NaOD", {"Na": 1, "O": 1, "H": 1}, "deuterium"),
-        ("Cr203", {"Cr": 203}, "Cr2O3"),
+        ("Na20", {"Na": 20}, "Na2O"),
+        ("Lioh", {"Li": 1, "O": 1, "H": 1}, "LiOH"),
+        ("nafeas", {"Na": 1, "Fe": 1, "As": 1}, "NaFeAs"),
+        ("Na CoO2", {"Na": 1, "Co": 1, "O": 2}, "one compound"),
+        ("Pr0.5Ca0.5 MnO3", {"Pr": 0.5, "Ca": 0.5, "Mn": 1, "O": 3}, "one compound"),
+        ("Ag Au", {"Ag": 1, "Au": 1}, "one compound"),
     ],
 )
 def test_a_guess_comes_with_a_warning(typed, meant, hint):
@@ -104,9 +125,90 @@ def test_a_guess_comes_with_a_warning(typed, meant, hint):
     ],
 )
 def test_a_refusal_names_the_cause(typed, cause):
+    assert cause in refusal_of(typed)
+
+
+def refusal_of(text):
     with pytest.raises(RefusalError) as refusal:
-        parse(typed)
-    assert cause in str(refusal.value)
+        parse(text)
+    return str(refusal.value)
+
+
+@pytest.mark.parametrize("case", [str.lower, str.title, str.upper])
+@pytest.mark.parametrize(
+    "word", ["barite", "brucite", "sphene", "opal", "silica", "ice", "unknown", "none", "barite 2"]
+)
+def test_a_word_that_spells_elements_is_refused(word, case):
+    assert "is a word" in refusal_of(case(word))
+
+
+@pytest.mark.parametrize("acronym", ["FTO", "STO", "KTP", "YBCO", "nan"])
+def test_an_abbreviation_is_refused(acronym):
+    assert "abbreviation" in refusal_of(acronym)
+
+
+@pytest.mark.parametrize(
+    "meant",
+    [
+        "Cr2O3",
+        "Co3O4",
+        "Ag2O",
+        "Na2O2",
+        "ZnFe2O4",
+        "Gd3Ga5O12",
+        "GdBa2Cu3O6.5",
+        "Mg3Si2O5(OH)4",
+        "Li(Co0.5Mn0.5)2O4",
+        "LiNi0.9Co0.1O2",
+        "Ni(H2O)6Cl2",
+        "NiSO4*6H2O",
+        "Sr5(PO4)3OH",
+    ],
+)
+def test_a_zero_typed_for_the_last_oxygen_is_refused_with_the_fix(meant):
+    typed = "0".join(meant.replace("(OH)", "(oh)").rsplit("O", 1)).replace("(oh)", "(OH)")
+    assert f"did you mean {meant}?" in refusal_of(typed)
+
+
+@pytest.mark.parametrize(
+    "cell", ["B105", "C10H20", "Be208Ti16", "Al96P96O408", "K3Si204", "YB66", "Cs4I20", "Li(Co)204"]
+)
+def test_a_large_count_that_is_no_slip_is_read(cell):
+    assert composition(cell) == Composition(cell).as_dict()
+
+
+@pytest.mark.parametrize("formula", ["KBr", "Ge", "SnO2", "Mg 2 Sn"])
+@pytest.mark.parametrize(
+    "group",
+    [" 136", "\t225", " (62)", ", 14", ",194", " #2", " No. 15", " Pnma", " (Fd-3m)", " P3121"],
+)
+def test_a_space_group_after_the_formula_is_sent_to_its_field(formula, group):
+    assert f"send {formula} alone" in refusal_of(formula + group)
+
+
+@pytest.mark.parametrize("text", ["KBr225", "SnO2136"])
+def test_a_space_group_run_into_the_last_count_is_refused(text):
+    assert "space_group" in refusal_of(text)
+
+
+@pytest.mark.parametrize(
+    "separator", [" ", ",", ", ", "; ", "\n", "\r\n", "\t", " and ", "/", " + "]
+)
+@pytest.mark.parametrize(
+    "formulas",
+    [
+        ["KBr", "LiF"],
+        ["kbr", "lif"],
+        ["ZrO2", "HfO2", "CeO2"],
+        ["ZrO 2", "HfO 2"],
+        ["NiAl", "CuZn"],
+        ["MgO", "Si"],
+        ["Ni", "NiO"],
+        ["Ca(OH)2", "Sr(OH)2"],
+    ],
+)
+def test_a_pasted_list_is_refused(formulas, separator):
+    assert "one formula at a time" in refusal_of(separator.join(formulas))
 
 
 @pytest.mark.parametrize(
@@ -138,7 +240,48 @@ def test_counts_survive_writing_and_any_order(counts, random):
     formula = parse("".join(parts))
     random.shuffle(parts)
     assert parse("".join(parts))[:4] == formula[:4]
-    assert composition(formula.times(1)) == pytest.approx(counts)
+    assert count_atoms(formula.times(1)) == pytest.approx(counts)
+
+
+def outcome(text):
+    try:
+        return parse(text)
+    except RefusalError as refusal:
+        return str(refusal)
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(st.sampled_from(["Na", "Si", "Xx", "O", "H", "N", "H2O", *"01237", ".5"]), min_size=1)
+)
+def test_the_path_for_plain_formulas_changes_nothing(pieces):
+    text = "".join(pieces)
+    assert outcome(text) == outcome(f"{text} ")  # the space sends it through the clean-up
+
+
+counts = st.sampled_from(["", "2", "13", "0.25"])
+terms = st.builds(str.__add__, st.sampled_from(["Na", "C", "O", "Co"]), counts)
+
+
+@given(
+    st.recursive(
+        terms,
+        lambda inner: st.builds("({}){}".format, st.lists(inner, min_size=1).map("".join), counts),
+    )
+)
+def test_counts_agree_with_pymatgen(text):
+    assert count_atoms(text) == pytest.approx(Composition(text).as_dict(), abs=1e-7)
+
+
+def test_the_periodic_table_is_pymatgens():
+    elements = Element.__members__
+    assert {name: element.Z for name, element in elements.items()} == NUMBER
+    assert {name: element.atomic_mass for name, element in elements.items()} == pytest.approx(MASS)
+    in_order = [elements[SYMBOL[number]] for number in WRITING_ORDER]
+    electronegativities = [one.data["X"] for one in in_order if one.data.get("X")]
+    assert electronegativities == sorted(electronegativities)
+    for one in in_order:
+        assert set(one.common_oxidation_states) <= set(OXIDATION_STATES[one.symbol])
 
 
 @settings(max_examples=1000)
@@ -151,6 +294,15 @@ def test_any_text_is_read_or_refused(text):
     else:
         assert min(formula.counts) > 0
         assert formula.n_atoms <= 20_000
+
+
+@needs_shared
+@pytest.mark.parametrize(("table", "column"), [("mp", "cell_formula"), ("measured", "formula")])
+def test_every_real_cell_is_read(table, column):
+    with gzip.open(SHARED / f"{table}_cells.csv.gz", "rt", encoding="utf-8") as file:
+        formulas = {row[column] for row in csv.DictReader(file)}
+    assert len(formulas) > 10_000
+    assert [text for text in formulas if isinstance(outcome(text), str)] == []
 
 
 @needs_shared

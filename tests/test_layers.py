@@ -1,6 +1,8 @@
 """Nothing low imports something high, not even inside a function."""
 
 import ast
+import subprocess
+import sys
 from collections import defaultdict
 from graphlib import TopologicalSorter
 
@@ -66,3 +68,13 @@ def test_training_imports_nothing_that_only_a_checkout_has():
 @pytest.mark.parametrize("part", SCIENCE)
 def test_the_science_knows_nothing_of_http_or_the_terminal(imports, part):
     assert imports[part].isdisjoint({"fastapi", "starlette", "httpx", "argparse", "tqdm"})
+
+
+def test_serving_needs_no_pymatgen():
+    script = (
+        "import sys; sys.modules['pymatgen'] = None\n"  # makes its import fail
+        "import mlattice.web.application, mlattice.screen.run\n"
+        "predictor = mlattice.Predictor.load()\n"
+        "print(predictor.predict('Na Cl', space_group='Fm-3m', top_k=2)['cell_formula'])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"Na4Cl4\n"

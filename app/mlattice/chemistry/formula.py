@@ -3,23 +3,19 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pymatgen.core import Composition
-
+from mlattice.chemistry.counting import count_atoms
 from mlattice.chemistry.elements import ISOTOPES, MASS, NUMBER, SYMBOL, WRITING_ORDER
-from mlattice.chemistry.notation import normalize
+from mlattice.chemistry.notation import DOTTED_ADDUCT, normalize
+from mlattice.chemistry.zeros import check_counts
 from mlattice.errors import RefusalError
 from mlattice.limits import MAX_ATOMS, MAX_ELEMENTS, MAX_FORMULA_LENGTH
 
 WHOLE_TOLERANCE = 1e-6
 """A count this close to a whole number is that number."""
 
-# Most formulas are true symbols with whole counts and some lower case, and need no clean-up.
-_PLAIN = re.compile(r"(?:[A-Z][a-z]?(?:[1-9][0-9]{0,4})?)+")
-_SYMBOLS = re.compile(r"[A-Z][a-z]?")
-_KNOWN_SYMBOLS = frozenset(NUMBER)
-_ZERO_INSIDE_COUNT = re.compile(r"([A-Z][a-z]?[1-9])0([1-9])")
+_PLAIN = re.compile(r"(?:[A-Z][a-z]?+(?:[1-9][0-9]*+|(?:0|[1-9][0-9]*+)\.[0-9]++)?)+")
 
 
 class Formula(NamedTuple):
@@ -69,17 +65,20 @@ def parse(text: str) -> Formula:
             f"The formula has {len(text):,} characters; the limit is {MAX_FORMULA_LENGTH}."
         )
     notes: list[str] = []
-    is_plain = _PLAIN.fullmatch(text) and not text.isupper()
-    if not (is_plain and _KNOWN_SYMBOLS.issuperset(_SYMBOLS.findall(text))):
+    counts = _plain_counts(text)
+    if counts is None:
         text = normalize(text, notes)
-    elif match := _ZERO_INSIDE_COUNT.fullmatch(text):
-        notes.append(f"{text} was read as one element. For the oxide, write {match[1]}O{match[2]}.")
-    try:
-        composition = Composition(text)
-    except (ValueError, OverflowError):
-        raise RefusalError(f"A count is too large or too small to read in {text}.") from None
-    elements: Any = composition.items()
-    return from_counts({element._name_: count for element, count in elements}, notes)
+        counts = count_atoms(text)
+    check_counts(text, counts, notes)
+    return from_counts(counts, notes)
+
+
+def _plain_counts(text: str) -> dict[str, float] | None:
+    """The counts of a formula that `normalize` would leave as it is, as it does most."""
+    if not _PLAIN.fullmatch(text) or text.isupper() or ("." in text and DOTTED_ADDUCT.search(text)):
+        return None
+    counts = count_atoms(text)
+    return counts if counts.keys() <= NUMBER.keys() else None
 
 
 def from_counts(by_symbol: Mapping[str, float], notes: list[str]) -> Formula:
@@ -88,6 +87,8 @@ def from_counts(by_symbol: Mapping[str, float], notes: list[str]) -> Formula:
     masses = []
     is_whole = True
     for symbol, count in by_symbol.items():
+        if not count:
+            continue
         number = NUMBER[symbol]
         amounts[number] = amounts[number] + count if number in amounts else count
         masses.append(MASS[symbol] * count)
@@ -116,4 +117,5 @@ def _tidy(count: float) -> float:
     return float(round(count) if abs(count - round(count)) < WHOLE_TOLERANCE else round(count, 9))
 
 
-_NEVER_REDUCED = {parse(text)[:2] for text in Composition.special_formulas.values()}
+_MOLECULES = ["H2", "N2", "O2", "F2", "Cl2", "H2O2", "Li2O2", "Na2O2", "K2O2", "Rb2O2", "Cs2O2"]
+_NEVER_REDUCED = {from_counts(count_atoms(text), [])[:2] for text in _MOLECULES}

@@ -1,12 +1,11 @@
-"""Turns a formula as people type or paste it into one that pymatgen cannot misread.
-
-pymatgen takes `MgSO4.7H2O` for O5.7 and `Ti02` for Ti2, so all that is doubtful stops here.
-"""
+"""Turns a formula as people type or paste it into a clean one. All that is doubtful stops here."""
 
 import re
 import unicodedata
 
 from mlattice.chemistry.letter_case import resolve_case
+from mlattice.chemistry.lists import check_lines, check_separators, check_spaces
+from mlattice.chemistry.zeros import check_zeros
 from mlattice.errors import RefusalError
 from mlattice.limits import MAX_BRACKET_DEPTH
 
@@ -17,8 +16,9 @@ _FRACTION = re.compile(r"(?<![0-9.])(?:\(([0-9]+)/([0-9]+)\)|([0-9]+)/([0-9]+))(
 _PUNCTUATION = str.maketrans(
     dict.fromkeys("·•∙⋅・●×", "*") | dict.fromkeys("−–—‐‑⁻", "-") | {"⁄": "/", "∕": "/", "⁺": "+"}
 )
+_GROUP_AFTER_COMMA = re.compile(r"[^,.]*[1-9],(?:1[0-9]{2}|2[0-2][0-9]|230)")  # TiO2,136
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
-_PARTS = re.compile(r"\*|\.(?=[A-Z(\[{])")
+_PARTS = re.compile(r"\*|\.(?= ?[A-Z(\[{])")
 _COEFFICIENT = re.compile(r"([0-9.]*)(.*)")
 _ION = "is an ion, not a crystal: give the neutral compound, with no charges."
 
@@ -51,21 +51,20 @@ _REFUSALS = [
     ]
 ]
 _STRANGER = re.compile(r"[^A-Za-z0-9.*()\[\]{} ]")
-_DOTTED_ADDUCT = re.compile(
+DOTTED_ADDUCT = re.compile(
     r"(?:(?<=[A-Za-z)\]}])|(?<=[1-9])|(?<=[1-9]0))\.(?=[0-9][0-9.]*\(?(?:[HD]2O|NH3)\)?(?:$|[.*]))"
     r"|(?:(?<=O)|(?<=O[1-9]))\.(?=[1-9][0-9]?[A-Z][a-z]?[0-9]?O[0-9]?(?:$|[.*][0-9]*[A-Z]))"
 )
 _BAD_NUMBER = re.compile(r"\.[0-9]*\.|\.(?![0-9A-Z(\[{])|[(\[{][0-9.]")
-_ZERO_FOR_OXYGEN = re.compile(r"(?<![0-9.])0(?=[0-9])|(?<=[(\[{])0(?=[A-Z])")
-_BARE_ZERO = re.compile(r"(?<![0-9.])0(?![0-9.])")
-_WRITTEN_BY_PROGRAM = re.compile(r"(?<![0-9.])1(?![0-9])|[0-9]\.[0-9]")
 
 
 def normalize(text: str, notes: list[str]) -> str:
     """Plain ASCII symbols, counts and brackets. A guess adds a sentence to `notes`."""
-    text = _to_ascii(text)
+    check_lines(text)
+    text = _to_ascii(text).rstrip(",; ")
     if not text:
         raise RefusalError("The formula is empty: write one such as NaCl.")
+    check_separators(text)
     for pattern, message in _REFUSALS:
         if match := pattern.search(text):
             group = match[match.lastindex or 0]
@@ -79,17 +78,22 @@ def normalize(text: str, notes: list[str]) -> str:
     if not any(map(str.isalpha, text)):
         raise RefusalError(f"'{text}' names no element: write a formula such as NaCl.")
     _check_brackets(text)
-    _check_zeros(text)
-    text = resolve_case(text, notes).replace(" ", "")
-    if _DOTTED_ADDUCT.search(text):
+    check_zeros(text)
+    spaced = resolve_case(text, notes)
+    text = spaced.replace(" ", "")
+    if DOTTED_ADDUCT.search(text):
         raise RefusalError(
             f"The dot in '{text}' could join a hydrate or be a decimal point. For a hydrate or "
-            f"adduct use the raised dot or '*': {_DOTTED_ADDUCT.sub('·', text, count=1)}. "
+            f"adduct use the raised dot or '*': {DOTTED_ADDUCT.sub('·', text, count=1)}. "
             "For a fractional count, write each element once, or put this one last."
         )
     if match := _BAD_NUMBER.search(text):
         raise RefusalError(f"'{match[0]}' is not a count that follows an element or bracket.")
-    return _join_parts(text)
+    joined = _join_parts(text)
+    if " " in spaced:
+        for part in _PARTS.split(spaced):
+            check_spaces(part.lstrip("0123456789. "), notes)
+    return joined
 
 
 def _to_ascii(text: str) -> str:
@@ -108,7 +112,8 @@ def _to_ascii(text: str) -> str:
         text = unicodedata.normalize("NFKC", text).translate(_PUNCTUATION)
     text = _SUBSCRIPT.sub(lambda match: match[1] or "", _MARKUP.sub("", text))
     text = _FRACTION.sub(_decimal, " ".join(text.split()))
-    text = re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text)
+    if not _GROUP_AFTER_COMMA.fullmatch(text):
+        text = re.sub(r"(?<=[0-9]),(?=[0-9])", ".", text)
     return re.sub(r"(\.[0-9]+), ?(?=[A-Z][a-z]?[0-9]*\.[0-9])", r"\1", text)  # (Mg0.9,Fe0.1)
 
 
@@ -134,18 +139,6 @@ def _check_brackets(text: str) -> None:
         raise RefusalError("A pair of brackets is empty.")
 
 
-def _check_zeros(text: str) -> None:
-    if _ZERO_FOR_OXYGEN.search(text):
-        fixed = _ZERO_FOR_OXYGEN.sub("O", text)
-        raise RefusalError(f"'{text}' has a zero where the letter O fits: did you mean {fixed}?")
-    # A sweep such as Ga1In0As spells out its ones. Elsewhere a bare 0 is a slip.
-    if _BARE_ZERO.search(text) and ("*" in text or not _WRITTEN_BY_PROGRAM.search(text)):
-        raise RefusalError(
-            f"A count of zero means no atoms: leave that element out of '{text}', "
-            f"or write {_BARE_ZERO.sub('O', text)} if the zero stands for oxygen."
-        )
-
-
 def _join_parts(text: str) -> str:
     """`MgSO4*7H2O` becomes `(MgSO4)(H2O)7`."""
     if text[0] == "{" and text[-1] == "}" and text.count("{") == 1:  # what \ce{…} leaves
@@ -161,5 +154,5 @@ def _join_parts(text: str) -> str:
                 f"A formula cannot start with a number: send {body}, and z for the cell's size."
             )
         _check_brackets(body)
-        joined += f"({body}){coefficient}"
+        joined += f"({body}){coefficient}" if len(parts) > 1 else body
     return joined

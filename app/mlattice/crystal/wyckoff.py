@@ -1,15 +1,11 @@
 """Whether a cell's atoms can fill a space group's Wyckoff positions."""
 
-import gzip
-import importlib.util
-import json
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from mlattice.crystal.wyckoff_positions import wyckoff_positions
 from mlattice.jit import compiled
 
 _PERIOD = 192
@@ -17,24 +13,15 @@ _PERIOD = 192
 _MOST_SETS, _DIGIT_BITS = 63, 5
 
 
-def _pymatgen_table(name: str) -> dict[str, dict[str, int]]:
-    # Found without importing the subpackage, which is slow to load.
-    package: Any = importlib.util.find_spec("pymatgen.analysis.prototypes")
-    path = Path(package.origin).with_name(f"wyckoff-position-{name}.json.gz")
-    return json.loads(gzip.decompress(path.read_bytes()))
-
-
 def _build_tables() -> tuple[np.ndarray, np.ndarray, dict[int, int]]:
-    multiplicities, freedom = _pymatgen_table("multiplicities"), _pymatgen_table("params")
     free = np.zeros((231, 3 * _PERIOD), np.bool_)
     fixed = np.zeros((231, _MOST_SETS, 2), np.int32)
     free[:, 0] = True
-    for group in range(1, 231):
-        sizes, parameters = multiplicities[str(group)], freedom[str(group)]
-        for size in {sizes[letter] for letter in sizes if parameters[letter]}:
+    for group, positions in wyckoff_positions().items():
+        for size in {one.multiplicity for one in positions if one.free_coordinates}:
             free[group] = np.logical_or.accumulate(free[group].reshape(-1, size)).ravel()
         sets = [(0, 0)]
-        points = Counter(sizes[letter] for letter in sizes if not parameters[letter])
+        points = Counter(one.multiplicity for one in positions if not one.free_coordinates)
         for kind, (size, number) in enumerate(points.items()):
             sets = [
                 (atoms + n * size, digits + (n << _DIGIT_BITS * kind))
@@ -42,7 +29,7 @@ def _build_tables() -> tuple[np.ndarray, np.ndarray, dict[int, int]]:
                 for atoms, digits in sets
             ]
         fixed[group, : len(sets)] = sets
-    general = {int(group): max(sizes.values()) for group, sizes in multiplicities.items() if sizes}
+    general = {group: each[-1].multiplicity for group, each in wyckoff_positions().items()}
     return free, fixed, general
 
 
