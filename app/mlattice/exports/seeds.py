@@ -32,7 +32,7 @@ def seed_for(code: Code, request: Mapping[str, Any], answer: Answer) -> Seed:
     warnings = list(reply["warnings"])
     if is_free and "z" not in reply["inferred"]:
         # This z counts the simulation cell. A phase with that conventional cell may be a rare one.
-        reduced = formula.times(1 / common_factor(formula.counts) if formula.is_whole else 1)
+        reduced = _reduced(formula) if formula.is_whole else reply["formula"]
         reply = answer({**request, "formula": reduced, "z": "auto", "top_k": 0})
 
     group, cell = reply["space_group"], None
@@ -73,9 +73,8 @@ def seed_for(code: Code, request: Mapping[str, Any], answer: Answer) -> Seed:
 
 def _whole_counts(formula: Formula, reply: Prediction, *, may_grow: bool) -> dict[str, int]:
     """The atoms of the reply's cell. An alloy's may grow to the next whole formula unit."""
-    cell = parse(reply["cell_formula"])
-    counts = cell.counts
-    if not cell.is_whole:
+    counts = [count * reply["z"] for count in formula.counts]
+    if "." in reply["cell_formula"]:
         if not (may_grow and formula.is_whole):
             raise RefusalError(
                 f"A search code needs whole atoms, and the cell is {reply['cell_formula']}: "
@@ -83,5 +82,12 @@ def _whole_counts(formula: Formula, reply: Prediction, *, may_grow: bool) -> dic
             )
         factor = common_factor(formula.counts)
         units = math.ceil(round(reply["z"] * factor, 3))
-        counts = tuple(count / factor * units for count in formula.counts)
-    return {SYMBOL[n]: round(count) for n, count in zip(cell.numbers, counts, strict=True)}
+        counts = [count / factor * units for count in formula.counts]
+    return {SYMBOL[n]: round(count) for n, count in zip(formula.numbers, counts, strict=True)}
+
+
+def _reduced(formula: Formula) -> str:
+    """With spaces and every count, so that it cannot read as a word or a slip of the keyboard."""
+    factor = common_factor(formula.counts)
+    pairs = zip(formula.numbers, formula.counts, strict=True)
+    return " ".join(f"{SYMBOL[number]}{round(count / factor)}" for number, count in pairs)
