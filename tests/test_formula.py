@@ -171,7 +171,18 @@ def test_a_zero_typed_for_the_last_oxygen_is_refused_with_the_fix(meant):
 
 
 @pytest.mark.parametrize(
-    "cell", ["B105", "C10H20", "Be208Ti16", "Al96P96O408", "K3Si204", "YB66", "Cs4I20", "Li(Co)204"]
+    "cell",
+    [
+        "B105",
+        "C10H20",
+        "Be208Ti16",
+        "Al96P96O408",
+        "K3Si204",
+        "Ni4H208C132",
+        "YB66",
+        "Cs4I20",
+        "Li(Co)204",
+    ],
 )
 def test_a_large_count_that_is_no_slip_is_read(cell):
     assert composition(cell) == Composition(cell).as_dict()

@@ -21,11 +21,14 @@ _OXYGEN = r"0(?=(?:[2-9]|[1-9][0-9])(?:\.[0-9]+)?(?![0-9.]))"
 _ELEMENT_OR_GROUP = r"(?:(?!O[0-9])[A-Z][a-z]?|(?<!\([A-Z])(?<!\([A-Z][a-z])\))"
 _IN_WHOLE_COUNT = re.compile(rf"({_ELEMENT_OR_GROUP}(?:[2-9]|[1-9][0-9])){_OXYGEN}")
 _IN_FRACTION = re.compile(rf"((?!O[0-9.])[A-Z][a-z]?[0-9]*\.[0-9]*[1-9]){_OXYGEN}(?=[0-9.]+$)")
+_SWELLING = 4
+"""A slip multiplies the atoms besides oxygen by more than this. H208 in H208C148 does not."""
 _LONE_TWENTY = re.compile(r"([A-Z][a-z]?2)0")
 _COMMON_M2O = {"Li2", "Cu2", "Ag2", "Tl2"}
 """No cell of twenty atoms is known for these elements. Sodium and the heavier alkalis have one."""
 
-_LAST_COUNT = re.compile(r"([A-Z][a-z]?)([1-9][0-9]{2,})$")
+_LAST_COUNT = re.compile(r"([A-Z][a-z]?)((?:[1-9][0-9]?)?(?:1[0-9]{2}|2[0-2][0-9]|230))$")
+"""One that ends in a space group's number of three digits."""
 _MOST_ANIONS = 30
 """For each other atom. Boron and carbon are exempt: YB66, KC60."""
 _ANION_FORMERS = (NONMETALS | METALLOIDS) - {"B", "C", "Si"}
@@ -53,7 +56,7 @@ def check_counts(text: str, counts: dict[str, float], notes: list[str]) -> None:
         fixed = f"{match[1]}O"
         is_slip = match[1] in _COMMON_M2O
     elif fixed != text:
-        is_slip = has_enough_oxygen(count_atoms(fixed))
+        is_slip = _swallows_oxygen(counts, count_atoms(fixed))
     else:
         fixed = _IN_FRACTION.sub(r"\1O", text)
         is_slip = fixed != text and _fills_sites(counts, count_atoms(fixed))
@@ -73,6 +76,12 @@ def check_counts(text: str, counts: dict[str, float], notes: list[str]) -> None:
                 f"space group's number, send that as space_group. If it is meant, write "
                 f"({match[1]}){match[2]}."
             )
+
+
+def _swallows_oxygen(written: dict[str, float], fixed: dict[str, float]) -> bool:
+    """Whether the count dwarfs all others, and its zero read as O makes an oxide."""
+    others = sum(fixed.values()) - fixed["O"]
+    return sum(written.values()) > _SWELLING * others and has_enough_oxygen(fixed)
 
 
 def _fills_sites(written: dict[str, float], fixed: dict[str, float]) -> bool:
