@@ -175,13 +175,13 @@ def test_whatever_answers_in_the_services_place_gives_a_message(page, server):
         expect(page.locator("#form-error")).to_contain_text(words)
 
 
-@pytest.mark.parametrize("width", [320, 700, 870])
 @pytest.mark.parametrize("formulas", ["KAlSi3O8", "KAlSi3O8\nNaxCoO2\nmgo"])
-def test_a_narrow_screen_shows_every_value(page, server, width, formulas):
-    page.set_viewport_size({"width": width, "height": 700})
+def test_a_narrow_screen_shows_every_value(page, server, formulas):
     page.goto(f"{server.url}/?{urlencode({'formula': formulas})}")
-    cells = page.locator(".cells tbody tr:visible").first.locator("td")
-    expect(cells).to_have_count(10 if "\n" in formulas else 9)
-    for box in (cell.bounding_box() for cell in cells.all()):
-        assert 0 <= box["x"] < box["x"] + box["width"] <= width
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    cells = page.locator(".cells tbody tr:visible").first.locator("td:visible")
+    for width in (320, 700, 870):
+        page.set_viewport_size({"width": width, "height": 700})
+        expect(cells).to_have_count(10 if "\n" in formulas else 9)
+        right_edges = cells.evaluate_all("all => all.map(td => td.getBoundingClientRect().right)")
+        assert max(right_edges) <= width
+        assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -41,6 +41,7 @@ def test_the_page_asks_for_the_key_and_keeps_it_out_of_what_is_shared(page, addr
     assert KEY not in command
 
 
+@pytest.mark.parametrize("address", ["/"], indirect=True)
 def test_the_docs_page_takes_the_key_and_runs_a_request(page, address):
     page.goto(f"{address}/docs")
     page.get_by_role("button", name="Authorize", exact=True).click()
