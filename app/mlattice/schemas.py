@@ -9,7 +9,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from mlattice.crystal.systems import SYSTEM_NAMES
-from mlattice.limits import MAX_ATOMS, MAX_BATCH, MAX_CANDIDATES, MAX_FORMULA_LENGTH
+from mlattice.limits import MAX_ATOMS, MAX_BATCH, MAX_CANDIDATES, MAX_FORMULA_LENGTH, MAX_STRUCTURES
 
 _LARGEST_Z = 1_000_000
 _MOST_FIELDS = 20
@@ -55,14 +55,19 @@ def _space_group(value: Any) -> Any:
     raise PydanticCustomError("space_group_type", "Input should be a number or a symbol")
 
 
-class PredictRequest(BaseModel):
+def _word(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+class CrystalRequest(BaseModel):
     """A formula, and whatever else is known of the crystal."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     formula: str = Field(
         description="Such as NaCl, Ca(OH)2, CuSO4·5H2O or La0.7Sr0.3MnO3. Without `z`, whole "
-        "counts that share a factor (Na4Cl4) are the cell's contents.",
+        "counts that share a factor (Na4Cl4) are the cell's contents, unless they are an alloy's "
+        "atomic percent (Ni80Fe20) or the measured cell holds several of them (S8).",
         json_schema_extra={"minLength": 1, "maxLength": MAX_FORMULA_LENGTH},
     )
     crystal_system: str | None = Field(
@@ -86,12 +91,46 @@ class PredictRequest(BaseModel):
         description="How many times the formula, as written, occurs in the conventional cell. "
         '"auto" infers it for any formula.',
     )
-    top_k: Annotated[int, Field(ge=0, le=MAX_CANDIDATES), BeforeValidator(_number)] = Field(
-        0, description="How many candidate cells to return."
+    target: Annotated[Literal["measured", "dft"] | None, BeforeValidator(_word)] = Field(
+        None,
+        description="`measured`: the cell that a lab would measure at room temperature and "
+        "pressure, in the phase that it would find. `dft`: the Materials Project's computed cell, "
+        "led by the ground state. If absent, `measured`, unless the model has no such cells.",
     )
     confidence: Annotated[
         float, Field(ge=0.5, le=0.99, allow_inf_nan=False), BeforeValidator(_from_numpy)
-    ] = Field(0.9, description="Coverage of the intervals.")
+    ] = Field(0.9, description="Coverage of a prediction's intervals.")
+
+    @property
+    def wanted(self) -> int:
+        """How many candidates or structures the request asks for."""
+        return 0
+
+
+class PredictRequest(CrystalRequest):
+    """A formula, and whatever else is known of the crystal."""
+
+    top_k: Annotated[int, Field(ge=0, le=MAX_CANDIDATES), BeforeValidator(_number)] = Field(
+        0, description="How many candidate cells to return."
+    )
+
+    @property
+    def wanted(self) -> int:
+        """How many candidates the request asks for."""
+        return self.top_k
+
+
+class StructuresRequest(CrystalRequest):
+    """A formula, whatever else is known of the crystal, and how many structures to give."""
+
+    count: Annotated[int, Field(ge=1, le=MAX_STRUCTURES), BeforeValidator(_number)] = Field(
+        5, description="The most structures to return."
+    )
+
+    @property
+    def wanted(self) -> int:
+        """How many structures the request asks for."""
+        return self.count
 
 
 def validated(kind: type[Request], fields: Any) -> Request:
@@ -101,12 +140,13 @@ def validated(kind: type[Request], fields: Any) -> Request:
     return cast("Request", kind.__pydantic_validator__.validate_python(fields))
 
 
-def explain(error: ErrorDetails, *, is_batch: bool = False) -> str:
+def explain(error: ErrorDetails, kind: type[BaseModel]) -> str:
     """One of pydantic's errors as a sentence that names the field."""
     if error["type"] == "extra_forbidden":
-        known = ", ".join((BatchRequest if is_batch else PredictRequest).model_fields)
+        known = ", ".join(kind.model_fields)
         return f"Unknown field {str(error['loc'][-1])[:40]!r}: the fields are {known}."
     if error["type"] == "model_type":
+        is_batch = kind is BatchRequest
         example = '{"items": [{"formula": "NaCl"}]}' if is_batch else '{"formula": "NaCl"}'
         return f"A request is an object such as {example}."
     if error["type"] == "too_long":
@@ -127,7 +167,13 @@ class Cell(TypedDict):
     """A conventional cell."""
 
     cell_formula: Annotated[str, _about("Every atom of the conventional cell.")]
-    z: Annotated[int, _about("How many times the formula, as written, occurs in the cell.")]
+    z: Annotated[
+        float,
+        _about(
+            "How many times the formula, as written, occurs in the cell. Shared sites can make it fractional."
+        ),
+    ]
+    ordered: Annotated[bool, _about("False if elements share a site, or one is partly empty.")]
     crystal_system: Annotated[str, _about("The crystal system. Trigonal uses hexagonal axes.")]
     a: Annotated[float, _about("Edge a, in Å.")]
     b: Annotated[float, _about("Edge b, in Å.")]
@@ -163,17 +209,55 @@ class Intervals(TypedDict):
 
 
 class Prediction(Cell):
-    """The best single estimate of the cell, for its crystal system and z."""
+    """The most probable cell, which is the first candidate's."""
 
     formula: Annotated[str, _about("The request's formula.")]
     n_atoms: Annotated[float, _about("Atoms in the cell; fractional if sites are partly empty.")]
     space_group: Annotated[int | None, _about("The request's space group, as a number.")]
+    predicted_space_group: Annotated[int, _about("The space group of this cell.")]
+    predicted_space_group_symbol: Annotated[str, _about("Its Hermann–Mauguin symbol.")]
+    target: Annotated[str, _about("Which kind of cell this is: measured or dft.")]
+    known: Annotated[
+        bool, _about("Whether the model was fitted on a cell of this composition: recall, if so.")
+    ]
     inferred: Annotated[list[str], _about("Which of crystal_system and z were inferred.")]
     probability: Annotated[float, _about("The chance that they are right; 1 if there are none.")]
     volume_per_atom: Annotated[float, _about("In Å³.")]
     density: Annotated[float, _about("In g/cm³.")]
     intervals: Annotated[Intervals, _about("Bounds with the requested coverage.")]
     candidates: Annotated[list[Candidate], _about("Up to top_k cells, most probable first.")]
+    warnings: Annotated[list[str], _about("Sentences on guesses made and limits reached.")]
+    model_version: Annotated[str, _about("The version of the model that answered.")]
+
+
+class Site(TypedDict):
+    """One orbit of equivalent atoms."""
+
+    species: Annotated[dict[str, float], _about("Each element's occupancy.")]
+    wyckoff: Annotated[str, _about("The Wyckoff position, such as 4a.")]
+    x: Annotated[float, _about("One of the atoms, in fractions of a.")]
+    y: Annotated[float, _about("In fractions of b.")]
+    z: Annotated[float, _about("In fractions of c.")]
+
+
+class Structure(Cell):
+    """A whole crystal structure, in its space group's standard setting and first origin choice."""
+
+    probability: Annotated[float, _about("The chance that this is the compound's structure.")]
+    space_group: Annotated[int, _about("The space group's number.")]
+    space_group_symbol: Annotated[str, _about("Its Hermann–Mauguin symbol.")]
+    bravais_lattice: Annotated[str, _about("Family and centring, such as cF or hR.")]
+    sites: Annotated[list[Site], _about("One for each orbit.")]
+    cif: Annotated[str, _about("The same structure as CIF text.")]
+
+
+class StructuresReply(TypedDict):
+    """Starting structures for a search."""
+
+    formula: Annotated[str, _about("The request's formula.")]
+    target: Annotated[str, _about("Which kind of cell they have: measured or dft.")]
+    known: Annotated[bool, _about("Whether the model was fitted on a cell of this composition.")]
+    structures: Annotated[list[Structure], _about("Up to count, most probable first.")]
     warnings: Annotated[list[str], _about("Sentences on guesses made and limits reached.")]
     model_version: Annotated[str, _about("The version of the model that answered.")]
 

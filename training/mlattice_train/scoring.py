@@ -8,6 +8,7 @@ import pandas as pd
 from mlattice import Predictor
 from mlattice.crystal.cell import is_hit
 from mlattice.crystal.systems import FREE_PARAMETERS, SYSTEM_NAMES
+from mlattice.model.model import TARGETS
 from mlattice_train.answers import MEASURES, Answers
 
 CONFIDENCES = (0.5, 0.9, 0.99)
@@ -15,16 +16,18 @@ Scores = dict[str, Any]
 
 
 def score(predictor: Predictor, table: pd.DataFrame) -> Scores:
-    """Every figure for the whole-count rows, and the cell errors for the fractional ones."""
-    is_whole = table["parsed"].map(lambda formula: formula.is_whole).astype(bool)
-    whole, fractional = table[is_whole], table[~is_whole]
+    """The figures of the computed rows, and then those of the measured ones."""
+    computed, measured = (table[table["target"] == target] for target in TARGETS)
     scores: Scores = {}
-    if len(whole):
-        scores["system_given"] = _cell_task(predictor, whole, "crystal_system")
-        scores["group_given"] = _cell_task(predictor, whole, "space_group")
-        scores["formula_only"] = _formula_task(predictor, whole)
-    if len(fractional):
-        scores["fractional_system_given"] = _cell_task(predictor, fractional, "crystal_system")
+    if len(computed):
+        scores["system_given"] = _cell_task(predictor, computed, "crystal_system")
+        scores["group_given"] = _cell_task(predictor, computed, "space_group")
+        scores["formula_only"] = _formula_task(predictor, computed)
+    if len(measured):
+        scores["measured_system_given"] = _cell_task(predictor, measured, "crystal_system")
+        scores["measured_group_given"] = _cell_task(predictor, measured, "space_group")
+        scores["measured_z_from_group"] = _formula_task(predictor, measured, "space_group")
+        scores["measured_formula_only"] = _formula_task(predictor, measured)
     return scores
 
 
@@ -78,19 +81,45 @@ def _cell_task(predictor: Predictor, table: pd.DataFrame, given: str) -> Scores:
         level: np.array([[r["intervals"][name] for name in MEASURES] for r in answers.replies])
         for level, answers in by_level.items()
     }
+    true = main.true_as_replied()
     scores["by_system"] = {}
     for system, rows in sorted(main.table.groupby("system").indices.items()):
-        cells, true = main.cells[rows], main.true[rows]
         own = {level: values[rows] for level, values in bounds.items()}
-        scores["by_system"][SYSTEM_NAMES[system]] = cell_errors(cells, true) | _interval_scores(
-            own, cells, true, system
-        )
+        scores["by_system"][SYSTEM_NAMES[system]] = cell_errors(
+            main.cells[rows], main.true[rows]
+        ) | _interval_scores(own, main.replied[rows], true[rows], system)
+    if (main.table["target"] == "measured").all():
+        scores["by_kind"] = _by_kind(main, bounds[0.9], true)
     return scores
+
+
+def _by_kind(answers: Answers, bounds: np.ndarray, true: np.ndarray) -> Scores:
+    """For compounds that the model has a cell of, and for the others by their counts."""
+    is_known = np.array([reply["known"] for reply in answers.replies])
+    is_whole = answers.table["parsed"].map(lambda formula: formula.is_whole).to_numpy(bool)
+    kinds = {"known": is_known, "whole": ~is_known & is_whole, "fractional": ~is_known & ~is_whole}
+    inside = (bounds[..., 0] <= true) & (true <= bounds[..., 1])
+    return {
+        name: cell_errors(answers.cells[rows], answers.true[rows])
+        | {
+            "volume_coverage_at_0.9_percent": _percent(inside[rows, 6].mean()),
+            "edge_coverage_at_0.9_percent": _percent(
+                inside[rows, :3][~np.isnan(true[rows, :3])].mean()
+            ),
+        }
+        for name, rows in kinds.items()
+        if rows.any()
+    }
 
 
 def _interval_scores(
     bounds: dict[float, np.ndarray], cells: np.ndarray, true: np.ndarray, system: int
 ) -> Scores:
+    has_axes = ~np.isnan(true).any(axis=1)
+    if not has_axes.any():
+        return {}
+    bounds = {level: values[has_axes] for level, values in bounds.items()}
+    cells, true = cells[has_axes], true[has_axes]
     free = [MEASURES.index(name) for name in (*FREE_PARAMETERS[system], "volume")]
     edges = [index for index in free if index < 3]
     inside = {level: (b[..., 0] <= true) & (true <= b[..., 1]) for level, b in bounds.items()}
@@ -109,8 +138,8 @@ def _interval_scores(
     }
 
 
-def _formula_task(predictor: Predictor, table: pd.DataFrame) -> Scores:
-    answers = Answers(predictor, table, None, with_z=False, top_k=5)
+def _formula_task(predictor: Predictor, table: pd.DataFrame, given: str | None = None) -> Scores:
+    answers = Answers(predictor, table, given, with_z=False, top_k=5)
     scores: Scores = {
         "compounds": len(answers.replies),
         "refused": answers.n_asked - len(answers.replies),
@@ -132,11 +161,11 @@ def as_text(scores: Scores) -> str:
     blocks = []
     for task, figures in scores.items():
         lines = [task.replace("_", " ").capitalize()]
-        lines += [
-            f"  {name:<36}{value:>8}" for name, value in figures.items() if name != "by_system"
-        ]
-        if "by_system" in figures:
-            table = pd.DataFrame(figures["by_system"], dtype=object).to_string()
-            lines += ["", *(f"  {line}" for line in table.splitlines())]
+        for name, value in figures.items():
+            if isinstance(value, dict):
+                table = pd.DataFrame(value, dtype=object).to_string()
+                lines += ["", *(f"  {line}" for line in table.splitlines())]
+            else:
+                lines.append(f"  {name:<36}{value:>8}")
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)

@@ -15,6 +15,8 @@ from mlattice.jit import compiled
 DEGREES_PER_UNIT = 100.0
 HIT_EDGE, HIT_ANGLE = 0.05, 5.0
 """A cell is a hit when each edge is within this share, and each angle within these degrees."""
+SHORTEST_EDGE = 2.0
+"""In Å. Only chains of the smallest atoms repeat sooner than 2.3 Å, and none this soon."""
 
 _TRICLINIC, _MONOCLINIC, _, _TETRAGONAL, _TRIGONAL, _HEXAGONAL, _CUBIC = map(int, CrystalSystem)
 
@@ -52,7 +54,7 @@ def build_cell(shape: np.ndarray, volume: float, system: int) -> np.ndarray:
     impose_system(cell, system)
     scale = (volume / volume_of(cell)) ** (1 / 3)
     for axis in range(6):
-        cell[axis] = round(cell[axis] * (scale if axis < 3 else 1.0), 4)
+        cell[axis] = np.rint(cell[axis] * (scale if axis < 3 else 1.0) * 1e4) / 1e4
     cell[6] = volume_of(cell)
     return cell
 

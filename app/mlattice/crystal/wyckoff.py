@@ -43,6 +43,8 @@ at the sum of their indices has the sum of their digits.
 OPERATIONS[group]: how many symmetry operations its conventional cell has.
 """
 
+LOG_OPERATIONS = np.log([OPERATIONS.get(group, 1) for group in range(231)])
+
 
 @compiled
 def holds(free: np.ndarray, fixed: np.ndarray, group: int, counts: np.ndarray, z: int) -> bool:

@@ -1,11 +1,15 @@
 """A composition as numbers, from the model's own element table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from mlattice.chemistry.formula import Formula
 from mlattice.jit import compiled
+from mlattice.limits import MAX_ELEMENTS
 
 LAST_ELEMENT = 100
 MAGPIE_PROPERTIES = (
@@ -31,6 +35,7 @@ _SMALLEST_VOLUME = 3.0  # Å³ per atom
 _BY_ABUNDANCE, _FROM_LOW_END, _FROM_HIGH_END = 5, 4, 3
 N_PLACES = _BY_ABUNDANCE + _FROM_LOW_END + _FROM_HIGH_END
 
+_PADDING = (0,) * MAX_ELEMENTS
 _ANION_REACH = 0.5  # how far below the highest electronegativity an anion's may lie
 _LARGE_CATION, _SMALL_CATION = 0.9, 0.5  # ionic radii in Å: Ca is large, Si small
 _MOST_CHARGE = 8.0  # no cation has more
@@ -67,7 +72,23 @@ REDUCED_COUNTS_HASH = 151
 FAMILY = 152
 SYSTEM = 153
 ATOMIC_FRACTIONS = 154  # for each element, from hydrogen
-N_FEATURES = ATOMIC_FRACTIONS + LAST_ELEMENT
+MEASURED = ATOMIC_FRACTIONS + LAST_ELEMENT  # 1 for a measured cell, 0 for a computed one
+N_FEATURES = MEASURED + 1
+
+
+class Contents(NamedTuple):
+    """The atoms of n cells or formulas. Rows are padded with zeros."""
+
+    numbers: np.ndarray  # (n, element), atomic numbers
+    counts: np.ndarray  # (n, element)
+
+    @classmethod
+    def of(cls, formulas: Sequence[Formula], multiples: Sequence[float]) -> Self:
+        """Each formula, taken as many times as its multiple says."""
+        width = max(len(formula.numbers) for formula in formulas)
+        numbers = [(formula.numbers + _PADDING)[:width] for formula in formulas]
+        counts = [(formula.counts + _PADDING)[:width] for formula in formulas]
+        return cls(np.array(numbers), np.array(counts, float) * np.array(multiples)[:, None])
 
 
 @dataclass(frozen=True)
@@ -78,9 +99,9 @@ class ElementTable:
     volumes: np.ndarray  # (family, element), Å³ per atom
     cells: np.ndarray  # (element,): how many training cells hold it
 
-    def features(self, numbers: np.ndarray, counts: np.ndarray, system: int = 0) -> np.ndarray:
-        """The feature vector of a cell with `counts` (float) atoms of `numbers` (int)."""
-        return _features(self.properties, self.volumes, numbers, counts, system)
+    def features(self, contents: Contents) -> np.ndarray:
+        """The feature vectors (n, feature), with `SYSTEM` and `MEASURED` left at 0."""
+        return _features(self.properties, self.volumes, contents.numbers, contents.counts)
 
 
 @compiled
@@ -109,11 +130,29 @@ def ascending(keys: np.ndarray) -> np.ndarray:
 
 
 @compiled
+def length(numbers: np.ndarray) -> int:
+    """How many elements a padded row of atomic numbers holds."""
+    n = 0
+    while n < len(numbers) and numbers[n]:
+        n += 1
+    return n
+
+
+@compiled
 def _features(
-    table: np.ndarray, volumes: np.ndarray, numbers: np.ndarray, counts: np.ndarray, system: int
+    table: np.ndarray, volumes: np.ndarray, numbers: np.ndarray, counts: np.ndarray
 ) -> np.ndarray:
-    x = np.empty(N_FEATURES, np.float32)
-    x[:] = 0
+    x = np.zeros((len(numbers), N_FEATURES), np.float32)
+    for row in range(len(x)):
+        n = length(numbers[row])
+        _fill(x[row], table, volumes, numbers[row, :n], counts[row, :n])
+    return x
+
+
+@compiled
+def _fill(
+    x: np.ndarray, table: np.ndarray, volumes: np.ndarray, numbers: np.ndarray, counts: np.ndarray
+) -> None:
     n = len(numbers)
     family = family_of(numbers, counts)
     atoms, factor, volume = 0.0, 0, 0.0
@@ -149,12 +188,11 @@ def _features(
         reduced_hash = (reduced_hash * _HASH_BASE + round(counts[i] / factor)) % _HASH_MODULUS
         x[ATOMIC_FRACTIONS + numbers[i] - 1] = counts[i] / atoms
     x[COUNTS_HASH], x[REDUCED_COUNTS_HASH] = counts_hash, reduced_hash
-    x[FAMILY], x[SYSTEM] = family, system
+    x[FAMILY] = family
     x[LOG_VOLUME] = math.log(max(volume / atoms, _SMALLEST_VOLUME))
     x[LOG_CELL_VOLUME] = x[LOG_VOLUME] + x[LOG_ATOMS]
     _add_statistics(x, table, numbers, counts, atoms)
     _add_ions(x, table, numbers, counts, atoms)
-    return x
 
 
 @compiled
@@ -217,18 +255,18 @@ def _add_ions(
 
 
 @compiled
-def to_bins(edges: np.ndarray, x: np.ndarray) -> np.ndarray:
+def to_bins(edges: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     """One byte for each feature, which the trees split on. `edges` (feature, 256) ascend."""
-    bins = np.empty(N_FEATURES, np.uint8)
-    bins[:] = 0
-    step = 128
+    result = np.zeros(vectors.shape, np.uint8)
     present = np.empty(N_FEATURES, np.uint8)  # most atomic fractions are zero: skip them
-    n = 0
-    for feature in range(N_FEATURES):
-        present[n] = feature
-        n += feature < ATOMIC_FRACTIONS or x[feature] > 0
-    while step:  # every feature's binary search at once, so that memory reads overlap
-        for feature in present[:n]:
-            bins[feature] += step * (x[feature] > edges[feature, bins[feature] + step - 1])
-        step //= 2
-    return bins
+    for row in range(len(vectors)):
+        x, bins, n = vectors[row], result[row], 0
+        for feature in range(N_FEATURES):
+            present[n] = feature
+            n += feature < ATOMIC_FRACTIONS or x[feature] > 0
+        step = 128
+        while step:  # every feature's binary search at once, so that memory reads overlap
+            for feature in present[:n]:
+                bins[feature] += step * (x[feature] > edges[feature, bins[feature] + step - 1])
+            step //= 2
+    return result

@@ -4,134 +4,226 @@ The mean of two structure types is a cell that does not exist.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.jit import compiled
 from mlattice.limits import MAX_ATOMS
+from mlattice.model.structure_types import NO_TYPE
 from mlattice.model.trees import ROW_SHIFT, STRIDE, walk
 
+NOBODY = -1
+"""The row of an empty place among the neighbours."""
+
 # Columns of a neighbour's votes. The first two count per composition, before its polymorphs
-# share them out.
-LEAF, BRANCH, OWN_COMPOSITION, ALLOWED = range(4)
-OWN_COMPOSITION_BOOST = 10.0
-"""Cells in every tree's leaf have the query's own composition, or as good as: they lead."""
+# share them out by their weights. The others are flags.
+LEAF, BRANCH, OWN_COMPOSITION, MERGED_READING = range(4)
 
 _LEVELS = 32  # how many ancestors of a leaf are remembered
-_REACHES = (128, 4096)  # the largest branch searched for an allowed cell: first, and if none is
+_REACHES = (128, 8192)  # the largest branch searched for an allowed cell: first, and if none is
 _MOST_VOTES = 32768  # of all trees together
-_TABLE = 2048  # slots of the hash table that sums votes by row; at most half are used
+_TABLE = 4096  # slots of the hash table that sums votes by row; at most half are used
 _SCATTER = 40503  # 2¹⁶ over the golden ratio: Knuth's multiplicative hash
-_FAINTEST = 0.004  # neighbours with a smaller part of the vote are dropped
+_WEIGHT_FLOOR = 0.02  # added to a polymorph's weight when neighbours are chosen, for variety
+_OWN_LEAD = 8.0  # and how many times its vote a cell of the query's own composition then counts
 
 
-Restriction = tuple[int, int, int, int]
-"""Which training cells count: the first and last space group, what z is a multiple of, its most."""
-ANY_Z = (1, MAX_ATOMS + 1)
+class Search(NamedTuple):
+    """Where one query looks, and which training cells it allows."""
+
+    measured: int
+    """1 if it asks for a measured cell."""
+    part: int = 0
+    first_group: int = 1
+    last_group: int = 230
+    """Of an enantiomorphic pair, the lower number stands for both."""
+    z_step: int = 1
+    highest_z: int = MAX_ATOMS
+    """With `z_step`, limits the reduced formulas in the cell."""
+    pattern: int = 0
+    """Unless 0, only cells of this pattern that have a structure type."""
+    skipped_trees: int = 0
+    """A bit for each tree that has no vote. A fit skips those that were grown on the query."""
+    compound: int = -1
+    """For a fit: the compound whose cells stay hidden, all but a measured query's computed ones."""
+
+
+# The columns of an array of searches.
+IS_MEASURED, PART, FIRST_GROUP, LAST_GROUP, Z_STEP, HIGHEST_Z, PATTERN, _SKIPPED, _COMPOUND = range(
+    9
+)
+NO_COMPOUNDS = np.zeros(0, np.int32)
+
+
+class Neighbours(NamedTuple):
+    """The training cells near each of n queries, strongest first."""
+
+    rows: np.ndarray  # (n, neighbour), padded with `NOBODY`
+    votes: np.ndarray  # (n, neighbour, 4)
+
+
+class Breadth(NamedTuple):
+    """How widely a forest looks."""
+
+    neighbours: int
+    branch_size: float
+    """Each tree votes for the smallest branch that holds this many allowed compositions."""
+    outsiders: float
+    """What a leaf's vote counts for a cell that is not allowed."""
 
 
 @dataclass(frozen=True)
 class Forest:
-    """Extra trees over training cells. The arrays after `slots` have a row for each cell."""
+    """Extra trees over training cells. Several forests may lie side by side, as its parts."""
 
     slots: np.ndarray  # (tree, slot): see `trees`
-    groups: np.ndarray  # space-group numbers
-    zs: np.ndarray  # reduced formulas in the cell
-    polymorph_weights: np.ndarray  # sum to 1 over a composition's cells; the stable one leads
+    starts: np.ndarray  # (part + 1,): each part's first slot, and the end
+    edges: np.ndarray  # (feature, 256): the bins that the trees split on
+    cells: np.ndarray  # (cell,) of `cells.CELL`
 
     def neighbours(
-        self, bins: np.ndarray, only: Restriction, branch_size: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Rows (n,) of the cells near `bins`, and their votes (n, 4).
+        self,
+        bins: np.ndarray,
+        queries: np.ndarray,
+        searches: np.ndarray,
+        breadth: Breadth,
+        compounds: np.ndarray = NO_COMPOUNDS,
+    ) -> Neighbours:
+        """The neighbours of `queries` (`CELL` records), given their bins and `Search` rows.
 
-        Each tree votes for its leaf, and for the smallest branch around it that holds
-        `branch_size` allowed compositions. A leaf with no allowed cell votes for what it has.
+        `compounds` has a number for each training cell, where the searches hide one.
         """
-        weights = self.polymorph_weights
-        for reach in _REACHES:
-            tree_rows, tree_votes = _votes_by_tree(
-                self.slots, self.groups, self.zs, weights, bins, only, branch_size, reach
+        return Neighbours(
+            *_neighbours(
+                self.slots, self.starts, self.cells, compounds, bins, queries, searches, *breadth
             )
-            rows, votes, any_allowed = _strongest(tree_rows, tree_votes, weights, len(self.slots))
-            if any_allowed:
-                break
-        return rows, votes
+        )
 
 
 @compiled
-def _votes_by_tree(
+def _neighbours(
     slots: np.ndarray,
-    groups: np.ndarray,
-    zs: np.ndarray,
-    weights: np.ndarray,
+    starts: np.ndarray,
+    cells: np.ndarray,
+    compounds: np.ndarray,
     bins: np.ndarray,
-    only: Restriction,
+    queries: np.ndarray,
+    searches: np.ndarray,
+    most: int,
+    branch_size: float,
+    outsiders: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    rows = np.full((len(bins), most), NOBODY, np.int32)
+    votes = np.zeros((len(bins), most, 4), np.float32)
+    path = np.empty((_LEVELS, len(slots), 2), np.int32)
+    tree_rows = np.empty(_MOST_VOTES, np.uint32)
+    tree_votes = np.empty((_MOST_VOTES, 2), np.float32)
+    for i in range(len(bins)):
+        search = searches[i]
+        first, end = starts[search[PART]], starts[search[PART] + 1]
+        _, depths = walk(slots, first, end, bins[i], path)
+        for reach in _REACHES:
+            n, n_voting, any_allowed = _vote(
+                slots, cells, compounds, path, depths, search, branch_size, reach,
+                tree_rows, tree_votes,
+            )  # fmt: skip
+            if any_allowed:
+                break
+        found, sums = _sum_by_row(tree_rows[:n], tree_votes)
+        counted = outsiders if any_allowed or not outsiders else 1.0
+        _keep_strongest(
+            cells,
+            queries[i],
+            search[IS_MEASURED],
+            found,
+            sums,
+            n_voting,
+            counted,
+            rows[i],
+            votes[i],
+        )
+    return rows, votes
+
+
+@compiled
+def _vote(
+    slots: np.ndarray,
+    cells: np.ndarray,
+    compounds: np.ndarray,
+    path: np.ndarray,
+    depths: np.ndarray,
+    search: np.ndarray,
     branch_size: float,
     reach: int,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that each tree votes for, and its `LEAF` and `BRANCH` vote for each."""
-    n_trees = len(slots)
-    path = np.empty((_LEVELS, n_trees, 2), np.int32)
-    leaves, depths = walk(slots, bins, path)
-    rows = np.empty(_MOST_VOTES, np.uint32)
-    votes = np.empty((_MOST_VOTES, 2), np.float32)
-    first_group, last_group, z_step, highest_z = only
-    any_group, any_z = last_group - first_group == 229, z_step == 1 and highest_z > MAX_ATOMS
+    rows: np.ndarray,
+    votes: np.ndarray,
+) -> tuple[int, int, bool]:
+    """Fill in each tree's `LEAF` and `BRANCH` votes, and the rows that they go to.
 
-    def is_allowed(row: Any) -> bool:
-        return (any_group or first_group <= groups[row] <= last_group) and (
-            any_z or (zs[row] <= highest_z and (z_step == 1 or zs[row] % z_step == 0))
+    Gives the number of entries, the number of trees that voted, and whether any row is allowed.
+    """
+    measured, z_step, pattern = search[IS_MEASURED], search[Z_STEP], search[PATTERN]
+    first_group, last_group = search[FIRST_GROUP], search[LAST_GROUP]
+    highest_z, compound = search[HIGHEST_Z], search[_COMPOUND]
+
+    def is_visible(row: Any) -> bool:
+        return compound < 0 or compounds[row] != compound or cells[row].measured < measured
+
+    def is_allowed(cell: Any) -> bool:
+        return (
+            first_group <= EITHER_HAND[cell.group] <= last_group
+            and cell.z <= highest_z
+            and (z_step == 1 or cell.z % z_step == 0)
+            and (pattern == 0 or (cell.pattern == pattern and cell.type != NO_TYPE))
         )
 
-    for tree in range(n_trees):  # fetches each leaf ahead, so that the cache misses overlap
-        votes[tree, 0] = weights[slots[tree, leaves[tree]] >> ROW_SHIFT]
-    n, most = 0, _MOST_VOTES // n_trees
-    for tree in range(n_trees):
-        # The leaf's allowed cells, or else all of them.
-        first, full = n, n + most
-        depth = depths[tree]
+    for tree in range(len(slots)):  # fetches each leaf ahead, so that the cache misses overlap
+        leaf = path[depths[tree] % _LEVELS, tree, 0]
+        votes[tree, 0] = cells[slots[tree, leaf] >> ROW_SHIFT].group
+    n = n_voting = 0
+    any_allowed = False
+    for tree in range(len(slots)):
+        if search[_SKIPPED] >> tree & 1:
+            continue
+        n_voting += 1
+        first, full, depth = n, n + _MOST_VOTES // len(slots), depths[tree]
         start, end = path[depth % _LEVELS, tree, 0], path[depth % _LEVELS, tree, 1]
-        leaf_weight = 0.0
-        for anything in (False, True):
-            for item in range(start, end):
-                row = np.uint32(slots[tree, item] >> ROW_SHIFT)
-                if n < full and (anything or is_allowed(row)):
-                    rows[n] = row
-                    n += 1
-                    leaf_weight += weights[row]
-            if n > first:
-                break
+        leaf_weight = branch_weight = 0.0
+        for item in range(start, end):
+            row = np.uint32(slots[tree, item] >> ROW_SHIFT)
+            if n < full and is_visible(row):
+                rows[n], votes[n, LEAF], votes[n, BRANCH] = row, 1, is_allowed(cells[row])
+                leaf_weight += cells[row].weights[measured]
+                branch_weight += cells[row].weights[measured] * votes[n, BRANCH]
+                n += 1
         # Then the allowed cells that each ancestor adds, until the branch holds enough.
-        past_leaf, first_allowed = n, n if anything else first
-        branch_weight = 0.0 if anything else leaf_weight
         while branch_weight < branch_size and depth > max(0, depths[tree] - _LEVELS + 2 * STRIDE):
             depth -= 1
             wider_start, wider_end = path[depth % _LEVELS, tree, 0], path[depth % _LEVELS, tree, 1]
-            if wider_end - wider_start > (reach if n == first_allowed else 4 * branch_size + 2):
+            if wider_end - wider_start > (8 * branch_size if branch_weight else reach):
                 break
             for item in range(wider_start, start) if wider_start < start else range(end, wider_end):
                 row = np.uint32(slots[tree, item] >> ROW_SHIFT)
-                if is_allowed(row) and n < full:
-                    rows[n] = row
+                if n < full and is_allowed(cells[row]) and is_visible(row):
+                    rows[n], votes[n, LEAF], votes[n, BRANCH] = row, 0, 1
+                    branch_weight += cells[row].weights[measured]
                     n += 1
-                    branch_weight += weights[row]
             start, end = wider_start, wider_end
-        leaf_vote, branch_vote = 1 / (leaf_weight * n_trees), 1 / (branch_weight * n_trees)
+        any_allowed |= branch_weight > 0
         for i in range(first, n):
-            votes[i, LEAF] = leaf_vote if i < past_leaf else 0.0
-            votes[i, BRANCH] = branch_vote if i >= first_allowed else 0.0
-    return rows[:n], votes[:n]
+            votes[i, LEAF] /= max(leaf_weight, 1.0)
+            votes[i, BRANCH] /= max(branch_weight, 0.1)
+    return n, n_voting, any_allowed
 
 
 @compiled
 def _sum_by_row(tree_rows: np.ndarray, tree_votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each distinct row and its summed votes. `OWN_COMPOSITION` counts the leaves that hold it."""
-    table = np.empty(_TABLE, np.uint16)  # places in `rows`, plus 1
-    table[:] = 0
+    table = np.zeros(_TABLE, np.uint16)  # places in `rows`, plus 1
     rows = np.empty(min(len(tree_rows), _TABLE // 2), np.uint32)
-    votes = np.empty((len(rows), 4), np.float32)
-    votes[:] = 0
+    votes = np.zeros((len(rows), 3), np.float32)
     n = 0
     for i in range(len(tree_rows)):
         key = np.uint32(tree_rows[i] * _SCATTER & _TABLE - 1)
@@ -150,21 +242,35 @@ def _sum_by_row(tree_rows: np.ndarray, tree_votes: np.ndarray) -> tuple[np.ndarr
 
 
 @compiled
-def _strongest(
-    tree_rows: np.ndarray, tree_votes: np.ndarray, weights: np.ndarray, n_trees: int
-) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The rows whose summed votes are not faint, those votes, and whether any row is allowed."""
-    rows, votes = _sum_by_row(tree_rows, tree_votes)
-    strongest = 0.0
-    for i in range(len(rows)):
-        strongest = max(strongest, weights[rows[i]] * (votes[i, LEAF] + votes[i, BRANCH]))
-    kept, any_allowed = 0, False
-    for i in range(len(rows)):
-        row, leaf, branch = rows[i], votes[i, LEAF], votes[i, BRANCH]
-        in_every_leaf = votes[i, OWN_COMPOSITION] == n_trees
-        if weights[row] * (leaf + branch) >= min(_FAINTEST, strongest / 4):
-            rows[kept], votes[kept, LEAF], votes[kept, BRANCH] = row, leaf, branch
-            votes[kept, OWN_COMPOSITION], votes[kept, ALLOWED] = in_every_leaf, branch > 0
-            any_allowed |= branch > 0
-            kept += 1
-    return rows[:kept], votes[:kept], any_allowed
+def _keep_strongest(
+    cells: np.ndarray,
+    query: Any,
+    measured: int,
+    found: np.ndarray,
+    sums: np.ndarray,
+    n_voting: int,
+    outsiders: float,
+    rows: np.ndarray,
+    votes: np.ndarray,
+) -> None:
+    """Fill `rows` and `votes` with the strongest of the rows `found`, whose votes are `sums`."""
+    scores, places = np.zeros(len(rows), np.float32), np.empty(len(rows), np.int64)
+    for i in range(len(found)):
+        cell = cells[found[i]]
+        may_be_own = not cell.fingerprint or cell.fingerprint == query.fingerprint
+        is_own = may_be_own and sums[i, OWN_COMPOSITION] == n_voting
+        sums[i, OWN_COMPOSITION] = is_own
+        score = sums[i, BRANCH] + sums[i, LEAF] * (1.0 if sums[i, BRANCH] else outsiders)
+        score *= (cell.weights[measured] + _WEIGHT_FLOOR) * (_OWN_LEAD if is_own else 1.0)
+        place = len(rows) - 1
+        if score > scores[place]:
+            while place and scores[place - 1] < score:
+                scores[place], places[place] = scores[place - 1], places[place - 1]
+                place -= 1
+            scores[place], places[place] = score, i
+    for place in range(len(rows)):
+        if scores[place]:
+            i = places[place]
+            rows[place], votes[place, OWN_COMPOSITION] = found[i], sums[i, OWN_COMPOSITION]
+            votes[place, LEAF] = sums[i, LEAF] / n_voting
+            votes[place, BRANCH] = sums[i, BRANCH] / n_voting

@@ -1,187 +1,280 @@
-"""From one crystal system's forest to weighted proposals for a cell.
+"""From the cell forest's neighbours to weighted proposals for a cell.
 
-Each neighbour proposes its own shape, and its own departure from the volume model. Its weight is
-the forest's vote, reranked by how like the query it is.
+Each neighbour proposes its own shape and volume, which the network corrects for the query's
+chemistry. A training cell of the very same contents and kind is recalled as it is.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mlattice.crystal import wyckoff
+from mlattice.crystal.frames import MONOCLINIC, ORTHORHOMBIC, to_lattice_axes
+from mlattice.crystal.handedness import EITHER_HAND
+from mlattice.crystal.systems import CrystalSystem
 from mlattice.jit import compiled
-from mlattice.model import features as f
+from mlattice.model import network
+from mlattice.model.comparison import (
+    N_SHARED_TERMS,
+    SAME_SIZE,
+    UNHEARD,
+    Comparison,
+    Queries,
+    compare,
+)
 from mlattice.model.forest import (
-    ALLOWED,
-    ANY_Z,
     BRANCH,
-    LEAF,
+    NOBODY,
     OWN_COMPOSITION,
-    OWN_COMPOSITION_BOOST,
-    Forest,
+    PART,
+    PATTERN,
+    Breadth,
+    Neighbours,
 )
+from mlattice.model.network import Array, Network, Outputs
+from mlattice.model.occupancy import ORDERED, SHARED, seat
+from mlattice.model.recall import recall
+from mlattice.model.structure_types import NO_TYPE
 
-VALUE_UNIT = 1 / 4096
-"""Stored shapes and volume residuals are 16-bit multiples of this."""
-LOG_ATOMS_UNIT = 1 / 1024
+BREADTH = Breadth(neighbours=24, branch_size=3.0, outsiders=0.25)
 
-# A fingerprint is what reranking compares: a byte for each of these (feature, step, farthest
-# distance that counts). Chemistry is kept so coarsely that it does not name its elements.
-_FINGERPRINT = [
-    (f.LOG_VOLUME, 0.03, 30),  # replaced by the cell's own log volume per atom
-    (f.LOG_ATOMS, 0.03, 17),
-    (f.N_ELEMENTS, 1, 1),
-    (f.COUNTS_HASH, 1, 1),
-    (f.REDUCED_COUNTS_HASH, 1, 1),
-    (f.LOG_ANIONS, 0.03, 1),
-    (f.LOG_CATIONS, 0.03, 1),
-    (f.LOG_ANIONS, 0.04, 14),
-    (f.LOG_CATIONS, 0.04, 14),
-    (f.LOG_LARGE_CATIONS, 0.04, 14),
-    (f.LOG_SMALL_CATIONS, 0.04, 14),
-    (f.LOG_MIDDLING_CATIONS, 0.04, 14),
-    (f.LARGEST_ATOMS, 0.04, 14),
-    (f.LARGEST_ATOMS + 2, 0.04, 14),
-    (f.ANION_FRACTION, 0.03, 4),
-    (f.CHARGE_BALANCE, 0.1, 4),
-    (f.CATION_CHARGE, 0.2, 4),
-    (f.MEAN_CATION_RADIUS, 0.05, 4),
-    (f.WIDEST_CATION_RADIUS, 0.08, 4),
-    *[(f.PLACE_CHEMISTRY + 4 * place, 12, 3) for place in (0, 1, 2, 3, 5, 6, 9, 10)],
-    *[(f.PLACE_CHEMISTRY + 4 * place + 1, 25, 3) for place in (0, 1, 2, 5, 6)],
-]
-_FINGERPRINT_FEATURE, _FINGERPRINT_STEP, _FINGERPRINT_CAP = (
-    np.array(column) for column in zip(*_FINGERPRINT, strict=True)
-)
-FINGERPRINT_SIZE = len(_FINGERPRINT)
-_FINGERPRINT_SCALE = (1 / _FINGERPRINT_CAP).astype(np.float32)
+VOLUME = 6
+"""Where a proposal's log volume per atom follows the six numbers of its shape."""
+N_OUTPUTS = 16
+_SHAPE, _GATES, _WIDTHS = slice(2, 8), slice(8, 11), slice(11, 16)
+ANGLE_WIDTH, VOLUME_WIDTH = 3, 4
+"""They follow the widths of the three edges."""
 
-N_VOTE_TERMS = 4
-N_TERMS = N_VOTE_TERMS + FINGERPRINT_SIZE
-"""What reranks a neighbour: two log votes, two for another space group, fingerprint distances."""
-
-_BRANCH_SIZE = 1.5  # compositions that each tree's branch must hold
 _STRETCH_BIAS = 1.5  # how strongly extra atoms prefer the longest axis; 0 spreads them evenly
-_VOTE_FLOOR = 0.003  # a vote counts as log(1 + vote / this)
-_f32 = np.float32
+_LIKE_SHAPES = 0.06  # the distance between shapes at which their likeness halves
+_SHAPE_STEP, _VOLUME_STEP, _USUAL_WIDTH = 0.04, 0.02, 0.015  # the units of the network's outputs
+_NARROWEST = 3e-4
+_RECALLED_WIDTH = (5e-4, 1.5e-3)  # of a computed cell, and between two labs' measurements
+
+
+def _free_shapes() -> np.ndarray:
+    """(system, 6, 6): projections onto the changes of shape that a system allows."""
+    projections = np.zeros((len(CrystalSystem), 6, 6), np.float32)
+    projections[: CrystalSystem.TETRAGONAL, :3, :3] = np.eye(3) - 1 / 3
+    projections[CrystalSystem.TETRAGONAL : CrystalSystem.CUBIC, :3, :3] = np.outer(
+        [1, 1, -2], [1 / 6, 1 / 6, -2 / 6]
+    )
+    projections[CrystalSystem.TRICLINIC, 3:, 3:] = np.eye(3)
+    projections[CrystalSystem.MONOCLINIC, 4, 4] = 1
+    return projections
+
+
+_STEPS = _SHAPE_STEP * _free_shapes()
+
+
+class Borrowed(NamedTuple):
+    """What the neighbours say before any correction."""
+
+    shapes: Array  # (n, k, 6), stretched to the query's number of atoms
+    log_volumes: Array  # (n, 1): per atom, by the boosted model
+    departures: Array  # (n, k, 2): from that, by a neighbour's excess and by its residual
+    steps: Array  # (n, 6, 6): the changes of shape that the network's outputs stand for
 
 
 class Proposals(NamedTuple):
-    """What n neighbours say of one cell."""
+    """What k neighbours say of each of n cells."""
 
-    values: np.ndarray  # (7, n): the shape, then the log of volume over `log_volume`'s
-    weights: np.ndarray  # (n,), summing to 1
-    novelty: float  # how unlike the query its neighbours are
-    log_volume: float  # of the cell in Å³, by the volume model alone
-    rows: np.ndarray  # (n,) in the forest
+    values: Array  # (n, k, 7): the shape, then the log volume per atom
+    widths: Array  # (n, k, 5): the scale of each proposal's error
+    weights: Array  # (n, k, 2): for the shape; and for the space group or, given one, the type
+    confidence: Array  # (n, 2): the chance that some neighbour is right, in the same two senses
 
 
-@dataclass(frozen=True)
-class CellForest(Forest):
-    """One crystal system's forest."""
+class Evidence(NamedTuple):
+    """Proposals, and the neighbours that made them."""
 
-    values: np.ndarray  # (cell, 8): shape in the standard setting, volume residual, log atoms
-    fingerprints: np.ndarray  # (cell, FINGERPRINT_SIZE)
+    proposals: Proposals
+    neighbours: Neighbours
+    seats: np.ndarray  # (n, k): the `occupancy` of the query in the neighbour's group
+    recalled: np.ndarray  # (n, k): whether it is a training cell of these very contents
 
-    def evidence(
-        self, x: np.ndarray, bins: np.ndarray, log_volume: float, group: int, sort_edges: bool
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Neighbours' rows, proposed values, terms, and log weights before reranking.
 
-        `log_volume` is per atom. `group` is 0 when the space group is open.
-        """
-        only = (group or 1, group or 230, *ANY_Z)
-        rows, votes = self.neighbours(bins, only, _BRANCH_SIZE)
-        return rows, *_compare(
-            self.values,
-            self.fingerprints,
-            self.polymorph_weights,
-            rows,
-            votes,
-            x,
-            log_volume,
-            sort_edges,
-        )
+def propose(
+    queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
+) -> Evidence:
+    """The proposals of `neighbours` among `cells`. With no network, their votes weigh them."""
+    seen, borrowed, seats, recalled = compare_cells(queries, neighbours, cells)
+    if weights:
+        proposals = corrected(np, weights, network.run(np, weights, seen), seen, borrowed)
+    else:
+        proposals = _uncorrected(seen, borrowed)
+    if recalled.any():
+        _recall_cells(queries.cells, cells, neighbours.rows, recalled, borrowed.shapes, *proposals)
+    return Evidence(proposals, neighbours, seats, recalled)
+
+
+def corrected(
+    xp: Any, w: Network, outputs: Outputs, seen: Comparison, borrowed: Borrowed
+) -> Proposals:
+    """Apply the network's outputs. A fit calls this too."""
+    out = outputs.neighbours
+    gates = out[..., _GATES]
+    by_excess = borrowed.departures[..., :1] + outputs.differences @ w["code_to_volume"]
+    volumes = borrowed.log_volumes[..., None] + _VOLUME_STEP * gates[..., :1]
+    volumes += gates[..., 1:2] * by_excess + gates[..., 2:] * borrowed.departures[..., 1:]
+    return Proposals(
+        xp.concatenate([borrowed.shapes + out[..., _SHAPE] @ borrowed.steps, volumes], axis=2),
+        _NARROWEST + _USUAL_WIDTH * xp.exp(xp.minimum(out[..., _WIDTHS], 4.0)),
+        network.softmax(xp, seen.priors[..., None] + out[..., :2]),
+        1 / (1 + xp.exp(-xp.maximum(outputs.queries, -20.0))),
+    )
+
+
+def _uncorrected(seen: Comparison, borrowed: Borrowed) -> Proposals:
+    volumes = borrowed.log_volumes[..., None] + borrowed.departures[..., 1:]
+    n, k = seen.priors.shape
+    return Proposals(
+        np.concatenate([borrowed.shapes, volumes], axis=2),
+        np.full((n, k, 5), _USUAL_WIDTH, np.float32),
+        np.repeat(network.softmax(np, seen.priors)[..., None], 2, axis=2),
+        np.ones((n, 2), np.float32),
+    )
+
+
+def compare_cells(
+    queries: Queries, neighbours: Neighbours, cells: np.ndarray
+) -> tuple[Comparison, Borrowed, np.ndarray, np.ndarray]:
+    """The network's inputs, the uncorrected proposals, and `Evidence.seats` and `.recalled`."""
+    seen = compare(queries, neighbours, cells)
+    shapes, departures, seats, recalled = _borrow(
+        queries.cells, queries.contents.counts, queries.searches, cells, *neighbours,
+        wyckoff.FREE, wyckoff.FIXED, seen.flags, seen.priors, seen.terms, seen.likeness,
+    )  # fmt: skip
+    steps = _STEPS[queries.searches[:, PART]]
+    borrowed = Borrowed(shapes, queries.cells["log_volume"][:, None], departures, steps)
+    return seen, borrowed, seats, recalled
 
 
 @compiled
-def fingerprint(x: np.ndarray, log_volume: float) -> np.ndarray:
-    """The fingerprint of a cell with features `x` and this log volume per atom."""
-    coarse = np.empty(FINGERPRINT_SIZE, np.uint8)
-    for i in range(FINGERPRINT_SIZE):
-        value = x[_FINGERPRINT_FEATURE[i]] if i else log_volume
-        if _FINGERPRINT_FEATURE[i] == f.CHARGE_BALANCE:  # which has a sign
-            value += 10
-        coarse[i] = min(max(round(value / _FINGERPRINT_STEP[i]), 0), 255)
-    return coarse
+def on_lattice_axes(query: Any, system: int) -> bool:
+    """Whether shapes are compared free of any setting.
+
+    Many measured cells have no known setting, and no group means none for an orthorhombic cell.
+    """
+    if system == ORTHORHOMBIC:
+        return query.measured > 0 or query.group == 0
+    return system == MONOCLINIC and query.measured > 0
 
 
 @compiled
-def _compare(
-    stored: np.ndarray,
-    fingerprints: np.ndarray,
-    polymorph_weights: np.ndarray,
+def _borrow(
+    queries: np.ndarray,
+    counts: np.ndarray,
+    searches: np.ndarray,
+    cells: np.ndarray,
     rows: np.ndarray,
     votes: np.ndarray,
-    x: np.ndarray,
-    log_volume: float,
-    sort_edges: bool,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    n = len(rows)
-    own = fingerprint(x, log_volume)
-    values = np.empty((7, n), np.float32)
-    terms = np.empty((n, N_TERMS), np.float32)
-    priors = np.empty(n, np.float32)
-    growth = np.empty(n, np.float32)
-    for i in range(n):  # only reads, so that the cache misses overlap
-        row = rows[i]
-        for k in range(7):
-            values[k, i] = stored[row, k] * _f32(VALUE_UNIT)
-        growth[i] = x[f.LOG_ATOMS] - stored[row, 7] * _f32(LOG_ATOMS_UNIT)
-        priors[i], terms[i, 0] = polymorph_weights[row], fingerprints[row, 0]
+    free: np.ndarray,
+    fixed: np.ndarray,
+    flags: np.ndarray,
+    priors: np.ndarray,
+    terms: np.ndarray,
+    likeness: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    n, k = rows.shape
+    shapes, departures = np.zeros((n, k, 6), np.float32), np.zeros((n, k, 2), np.float32)
+    seats, recalled = np.zeros((n, k), np.uint8), np.zeros((n, k), np.bool_)
+    labels = np.empty(k, np.int64)
     for i in range(n):
-        theirs, distances = fingerprints[rows[i]], terms[i, N_VOTE_TERMS:]
-        for k in range(len(own)):
-            distances[k] = min(abs(_f32(theirs[k]) - _f32(own[k])) * _FINGERPRINT_SCALE[k], _f32(1))
-    for i in range(n):
-        a, b, c = values[0, i], values[1, i], values[2, i]
-        if sort_edges:
-            low, high = min(a, b, c), max(a, b, c)
-            a, b, c = low, a + b + c - low - high, high
-        # More atoms than the neighbour has lengthen its long axis most, as in a polytype.
-        ea, eb = np.exp(_f32(_STRETCH_BIAS) * (a - c)), np.exp(_f32(_STRETCH_BIAS) * (b - c))
-        grow = min(max(growth[i], _f32(-1)), _f32(1))
-        part = grow / (ea + eb + _f32(1))
-        values[0, i] = a + part * ea - grow / _f32(3)
-        values[1, i] = b + part * eb - grow / _f32(3)
-        values[2, i] = c + part - grow / _f32(3)
-    for i in range(n):
-        leaf = np.log(_f32(1) + min(votes[i, LEAF], _f32(1)) / _f32(_VOTE_FLOOR))
-        other = _f32(1) - votes[i, ALLOWED]
-        terms[i, 0] = leaf * votes[i, ALLOWED]
-        terms[i, 1] = np.log(_f32(1) + min(votes[i, BRANCH], _f32(1)) / _f32(_VOTE_FLOOR))
-        terms[i, 2], terms[i, 3] = other, other * min(leaf, _f32(4))
-        if votes[i, OWN_COMPOSITION] and not other:
-            priors[i] *= OWN_COMPOSITION_BOOST
-    return values, terms, priors
+        query, system, wants_type = queries[i], searches[i, PART], searches[i, PATTERN] > 0
+        flags[i, system] = flags[i, 7 + query.measured] = 1
+        flags[i, 9], flags[i, 10], flags[i, 11] = query.group > 0, query.pattern == 0, wants_type
+        flags[i, 12] = 10 * query.excess
+        for j in range(k):
+            labels[j] = -j - 1
+            if rows[i, j] == NOBODY:
+                for axis in range(6):
+                    shapes[i, j, axis] = shapes[i, 0, axis]
+                continue
+            cell, shape = cells[rows[i, j]], shapes[i, j]
+            growth = query.log_atoms - cell.log_atoms
+            for axis in range(6):
+                shape[axis] = cell.shape[axis]
+            if on_lattice_axes(query, system):
+                to_lattice_axes(shape, system)
+            if abs(growth) >= SAME_SIZE:
+                _stretch(shape, growth)
+            elif votes[i, j, OWN_COMPOSITION] and cell.measured == query.measured:
+                recalled[i, j] = votes[i, j, BRANCH] > 0
+                priors[i, j] += UNHEARD / 2 * recalled[i, j]
+            departures[i, j, 0], departures[i, j, 1] = cell.excess - query.excess, cell.residual
+            seats[i, j] = seat(free, fixed, cell.group, counts[i], query, 1.0)
+            labels[j] = _type_label(cell, labels[j]) if wants_type else EITHER_HAND[cell.group]
+            own = terms[i, j, N_SHARED_TERMS:]
+            for axis in range(3):
+                own[axis], own[axis + 3] = 2 * shape[axis], 5 * (shape[axis + 3] - 0.9)
+            own[6] = min(max(8 * departures[i, j, 0], -3), 3)
+            own[7] = min(max(20 * cell.residual, -3), 3)
+            own[8] = min(max(4 * (query.log_volume - cell.log_volume), -3), 3)
+            own[9], own[10] = abs(own[7]), abs(own[8])
+            own[11], own[12] = seats[i, j] == ORDERED, seats[i, j] >= SHARED
+            own[13] = not cell.standard
+        _set_likeness(shapes[i], labels, likeness[i])
+    return shapes, departures, seats, recalled
 
 
 @compiled
-def rerank(
-    terms: np.ndarray, priors: np.ndarray, coefficients: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Weights that sum to 1, and the weighted mean of the penalty for being unlike the query."""
-    weights = np.empty(len(priors), np.float32)
-    total = novelty = 0.0
-    for i in range(len(priors)):
-        vote = likeness = np.float32(0)
-        for k in range(N_VOTE_TERMS):
-            vote += terms[i, k] * coefficients[k]
-        for k in range(N_VOTE_TERMS, N_TERMS):
-            likeness += terms[i, k] * coefficients[k]
-        weights[i] = priors[i] * np.exp(vote + likeness)
-        total += weights[i]
-        novelty -= weights[i] * likeness
-    for i in range(len(priors)):
-        weights[i] /= total
-    return weights, novelty / total
+def _type_label(cell: Any, otherwise: int) -> int:
+    """A number that cells share if they put the query's elements on the same sites."""
+    if cell.type == NO_TYPE:
+        return otherwise
+    label = np.int64(cell.type)
+    for role in cell.roles:
+        label = 8 * label + role + 1
+    return label
+
+
+@compiled
+def _stretch(shape: np.ndarray, growth: float) -> None:
+    """More atoms than the neighbour has lengthen its long axis most, as in a polytype."""
+    a = math.exp(_STRETCH_BIAS * (shape[0] - shape[2]))
+    b = math.exp(_STRETCH_BIAS * (shape[1] - shape[2]))
+    grow = min(max(growth, -1.0), 1.0)
+    shape[0] += grow * (a / (a + b + 1) - 1 / 3)
+    shape[1] += grow * (b / (a + b + 1) - 1 / 3)
+    shape[2] += grow * (1 / (a + b + 1) - 1 / 3)
+
+
+@compiled
+def _set_likeness(shapes: np.ndarray, labels: np.ndarray, likeness: np.ndarray) -> None:
+    k = len(labels)
+    by_axis = np.empty((6, k), np.float32)
+    for j in range(k):
+        for axis in range(6):
+            by_axis[axis, j] = shapes[j, axis] * np.float32(1 / _LIKE_SHAPES)
+    for j in range(k):
+        squares = likeness[0, j]
+        for axis in range(6):
+            for other in range(k):
+                squares[other] += (by_axis[axis, other] - by_axis[axis, j]) ** 2
+        for other in range(k):
+            squares[other] = np.float32(1) / (np.float32(1) + squares[other] * squares[other])
+            likeness[1, j, other] = labels[other] == labels[j]
+
+
+@compiled
+def _recall_cells(
+    queries: np.ndarray,
+    cells: np.ndarray,
+    rows: np.ndarray,
+    recalled: np.ndarray,
+    shapes: np.ndarray,
+    values: np.ndarray,
+    widths: np.ndarray,
+    weights: np.ndarray,
+    confidence: np.ndarray,
+) -> None:
+    for i in range(len(rows)):
+        recall(cells, rows[i], recalled[i], queries[i].measured, weights[i], confidence[i])
+        for j in range(rows.shape[1]):
+            if recalled[i, j]:
+                for axis in range(6):
+                    values[i, j, axis] = shapes[i, j, axis]
+                values[i, j, VOLUME] = queries[i].log_volume + cells[rows[i, j]].residual
+                widths[i, j] = _RECALLED_WIDTH[queries[i].measured]

@@ -11,49 +11,110 @@ import os
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from mlattice.crystal.systems import SYSTEM_NAMES, parse_system
+from mlattice.crystal.systems import SYSTEM_NAMES
 from mlattice.errors import MlatticeError, ModelError
+from mlattice.model import format_1
 from mlattice.model.calibration import Calibration
+from mlattice.model.cells import CELL
 from mlattice.model.features import ElementTable
-from mlattice.model.model import Model, VolumeModel
-from mlattice.model.proposals import CellForest
-from mlattice.model.symmetry import SymmetryForest
+from mlattice.model.forest import Forest
+from mlattice.model.format_1 import Arrays
+from mlattice.model.model import Model
+from mlattice.model.structure_types import StructureTypes
+from mlattice.model.trees import BoostedTrees
 from mlattice.model.versions import MANIFEST, find_version
 from mlattice.tables.writing import draft_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _IN_WHEEL = Path(__file__).parents[2] / "mlattice_models"
 SHIPPED_MODELS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] / "models"
 
-_SHARED: dict[str, Any] = {
-    "elements": ElementTable,
-    "volume": VolumeModel,
-    "symmetry": SymmetryForest,
-    "calibration": Calibration,
-}
+_SHARED = (
+    *("symmetry", "cells", "phases", "types", "volume", "elements"),
+    *("cell_network", "symmetry_network", "calibration"),
+)
 _MANIFEST_FIELDS = {"version": str, "crystal_systems": list, "training": dict, "files": dict}
-_ARRAY_OF_FIELD = {"polymorph_weights": "shares", "fingerprints": "sketches"}
-"""The fields that format 1 stores under another name."""
-Part = TypeVar("Part")
 
 
 def load(folder: Path | None = None) -> Model:
     """The model in `folder`, or the shipped one. Every file is checked against its checksum."""
     folder = find_version(folder or SHIPPED_MODELS)
     manifest = read_manifest(folder)
-    kinds = _SHARED | dict.fromkeys(manifest["crystal_systems"], CellForest)
+    is_format_1 = manifest["format_version"] == 1
+    names = [*(format_1.SHARED if is_format_1 else _SHARED), *manifest["crystal_systems"]]
 
-    def read(name: str) -> Any:
-        return _read_part(folder / f"{name}.npz", kinds[name], manifest["files"])
+    def read(name: str) -> Arrays:
+        return _read_arrays(folder / f"{name}.npz", manifest["files"])
 
     with ThreadPoolExecutor(2) as pool:
-        parts = dict(zip(kinds, pool.map(read, kinds), strict=True))
-    forests = {parse_system(name): parts.pop(name) for name in manifest["crystal_systems"]}
-    return Model(**parts, forests=forests, manifest=manifest)
+        files = dict(zip(names, pool.map(read, names), strict=True))
+    try:
+        return _assemble(format_1.migrate(files) if is_format_1 else files, manifest)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ModelError(f"The model in {folder} is damaged: {error!r}.") from None
+
+
+def _assemble(files: dict[str, Arrays], manifest: dict[str, Any]) -> Model:
+    parts = [files[name]["slots"] for name in SYSTEM_NAMES if name in files]
+    sizes = [files[name]["slots"].shape[1] if name in files else 0 for name in SYSTEM_NAMES]
+    volume, slots = files["volume"], files["symmetry"]["slots"]
+    return Model(
+        elements=ElementTable(**files["elements"]),
+        volume=BoostedTrees(volume["slots"], volume["values"]),
+        cell_forest=Forest(
+            np.hstack(parts), np.cumsum([0, *sizes]), volume["edges"], _records(files["cells"])
+        ),
+        cell_network=files["cell_network"] or None,
+        symmetry_forest=Forest(
+            slots,
+            np.array([0, slots.shape[1]]),
+            files["symmetry"]["edges"],
+            _records(files["phases"]),
+        ),
+        symmetry_network=files["symmetry_network"] or None,
+        types=StructureTypes(**files["types"]) if files["types"] else StructureTypes.empty(),
+        calibration=Calibration(**files["calibration"]),
+        manifest=manifest,
+    )
+
+
+def _take_apart(model: Model) -> dict[str, Arrays]:
+    forest, symmetry = model.cell_forest, model.symmetry_forest
+    files = {
+        "elements": _fields(model.elements),
+        "volume": _fields(model.volume) | {"edges": forest.edges},
+        "cells": _columns(forest.cells),
+        "cell_network": dict(model.cell_network or {}),
+        "symmetry": {"slots": symmetry.slots, "edges": symmetry.edges},
+        "phases": _columns(symmetry.cells),
+        "symmetry_network": dict(model.symmetry_network or {}),
+        "types": _fields(model.types),
+        "calibration": _fields(model.calibration),
+    }
+    for system in model.systems:
+        first, end = forest.starts[system : system + 2]
+        files[SYSTEM_NAMES[system]] = {"slots": forest.slots[:, first:end]}
+    return files
+
+
+def _fields(part: Any) -> Arrays:
+    return {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
+
+
+def _columns(cells: np.ndarray) -> Arrays:
+    """Each field that is not all zeros, with the cells along its last axis."""
+    return {name: cells[name].T for name in CELL.names or () if cells[name].any()}
+
+
+def _records(columns: Arrays) -> np.ndarray:
+    cells = np.zeros(len(columns["group"]), CELL)
+    for name, values in columns.items():
+        cells[name] = values.T
+    return cells
 
 
 def read_manifest(folder: Path | None = None) -> dict[str, Any]:
@@ -79,7 +140,7 @@ def read_manifest(folder: Path | None = None) -> dict[str, Any]:
     return manifest
 
 
-def _read_part(path: Path, kind: type[Part], checksums: dict[str, str]) -> Part:
+def _read_arrays(path: Path, checksums: dict[str, str]) -> Arrays:
     try:
         content = path.read_bytes()
     except OSError as error:
@@ -92,20 +153,18 @@ def _read_part(path: Path, kind: type[Part], checksums: dict[str, str]) -> Part:
         if "slots" in arrays:
             planes = arrays["slots"].transpose(0, 2, 1)
             arrays["slots"] = np.ascontiguousarray(planes).view("<i8")[:, :, 0]
-        field_of = {array: field for field, array in _ARRAY_OF_FIELD.items()}
-        return kind(**{field_of.get(name, name): array for name, array in arrays.items()})
     except (ValueError, TypeError, OSError, zipfile.BadZipFile) as error:
         raise ModelError(f"{path} is damaged: {error}.") from None
+    return arrays
 
 
-def _pack(part: Any) -> bytes:
-    names = [field.name for field in dataclasses.fields(part)]
-    arrays = {_ARRAY_OF_FIELD.get(name, name): getattr(part, name) for name in names}
-    if "slots" in arrays:  # byte by byte, like bytes lie together and compress to half
-        slots = arrays["slots"].astype("<i8")
-        arrays["slots"] = slots.view(np.uint8).reshape(*slots.shape, 8).transpose(0, 2, 1).copy()
+def _pack(arrays: Arrays) -> bytes:
+    packed: dict[str, Any] = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
+    if "slots" in packed:  # byte by byte, like bytes lie together and compress to half
+        slots = packed["slots"].astype("<i8")
+        packed["slots"] = slots.view(np.uint8).reshape(*slots.shape, 8).transpose(0, 2, 1).copy()
     content = io.BytesIO()
-    np.savez_compressed(content, **arrays)
+    np.savez_compressed(content, **packed)
     return content.getvalue()
 
 
@@ -125,14 +184,12 @@ def save(model: Model, folder: Path) -> None:
     """Write `model` as the new `folder`, which appears whole or not at all."""
     folder = folder.resolve()
     check_vacant(folder)
-    parts = {name: getattr(model, name) for name in _SHARED}
-    parts |= {SYSTEM_NAMES[system]: forest for system, forest in model.forests.items()}
-    with draft_of(folder) as draft:
+    arrays = _take_apart(model)
+    with draft_of(folder) as draft, ThreadPoolExecutor(2) as pool:
         draft.mkdir()
         files = {}
-        for name, part in parts.items():
-            content = _pack(part)
+        for name, content in zip(arrays, pool.map(_pack, arrays.values()), strict=True):
             (draft / f"{name}.npz").write_bytes(content)
             files[f"{name}.npz"] = hashlib.sha256(content).hexdigest()
-        manifest = {"format_version": FORMAT_VERSION, **model.manifest, "files": files}
+        manifest = model.manifest | {"format_version": FORMAT_VERSION, "files": files}
         (draft / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")

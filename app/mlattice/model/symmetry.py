@@ -1,90 +1,246 @@
-"""Which space groups and cell sizes a composition may take."""
+"""Which space groups and cell sizes a composition may take.
 
-from dataclasses import dataclass
+A *label* is a space group and the number of reduced formulas in the cell.
+"""
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlattice.crystal import wyckoff
+from mlattice.crystal.handedness import EITHER_HAND
+from mlattice.crystal.systems import SYSTEM_OF_GROUP
 from mlattice.jit import compiled
-from mlattice.model.features import to_bins
-from mlattice.model.forest import (
-    ALLOWED,
-    BRANCH,
-    LEAF,
-    OWN_COMPOSITION,
-    OWN_COMPOSITION_BOOST,
-    Forest,
-    Restriction,
+from mlattice.limits import MAX_ATOMS
+from mlattice.model import network
+from mlattice.model.cells import ANION, CATION
+from mlattice.model.comparison import (
+    N_SHARED_TERMS,
+    SAME_SIZE,
+    UNHEARD,
+    Comparison,
+    Queries,
+    compare,
 )
+from mlattice.model.forest import (
+    FIRST_GROUP,
+    HIGHEST_Z,
+    LAST_GROUP,
+    MERGED_READING,
+    NOBODY,
+    OWN_COMPOSITION,
+    Z_STEP,
+    Breadth,
+    Neighbours,
+)
+from mlattice.model.network import Array, Network, Outputs
+from mlattice.model.occupancy import ORDERED, SHARED, seat, worst_inferred
+from mlattice.model.recall import recall
 
-Label = tuple[int, int]
-"""A space group, and how many reduced formulas the cell holds."""
+BREADTH = Breadth(neighbours=28, branch_size=6.0, outsiders=0.0)
+MERGED_BREADTH = BREADTH._replace(neighbours=6, branch_size=3.0)
+"""The neighbours of the merged reading take the last places."""
+N_OUTPUTS = 2
 
-_BRANCH_SIZE = 4.5  # compositions that each tree's branch must hold
-_SHARPNESS = 1.2  # the power of a neighbour's vote, which favours the nearest
-_FAINTEST_LABEL = 0.005  # of the whole vote
-
-
-@dataclass(frozen=True)
-class SymmetryForest(Forest):
-    """A forest over reduced formulas, whose leaves keep each compound's polymorphs."""
-
-    edges: np.ndarray  # (feature, 256): its own bins
-    common: np.ndarray  # (label, 2): every label of the training cells, most frequent first
-
-    def labels(self, x: np.ndarray, counts: np.ndarray, only: Restriction) -> dict[Label, float]:
-        """The vote for each allowed label that can hold the reduced `counts`, with features `x`."""
-        rows, votes = self.neighbours(to_bins(self.edges, x), only, _BRANCH_SIZE)
-        return tally(self, rows, _weigh(self.polymorph_weights, rows, votes), counts, z=0)
+_SYSTEMS = np.array([SYSTEM_OF_GROUP.get(group, 0) for group in range(231)])
+_SPLIT_FORMULA = 0.1  # what a cell counts that does not hold whole formulas, as they were written
+_LIKE_SIZE = 0.12  # with fractional counts, reduced formulas this close in log atoms share their z
 
 
-def tally(
-    forest: Forest, rows: np.ndarray, weights: np.ndarray, counts: np.ndarray, z: int
-) -> dict[Label, float]:
-    """Add up neighbours' weights by label. A `z` other than 0 replaces the neighbours' own."""
-    groups, zs, totals = _tally(
-        forest.groups, forest.zs, wyckoff.FREE, wyckoff.FIXED, rows, weights, counts, z
-    ).tolist()
-    return dict(zip(zip(map(int, groups), map(int, zs), strict=True), totals, strict=True))
+class Labels(NamedTuple):
+    """What k neighbours say of each of n reduced formulas."""
+
+    groups: np.ndarray  # (n, k)
+    zs: np.ndarray  # (n, k): fractional where shared sites need it; 0 where it has no say
+    chances: np.ndarray  # (n, k): that its label is right, to be summed over like labels
+    rows: np.ndarray  # (n, k)
+    recalled: np.ndarray  # (n, k): whether it is a phase of this very composition
+
+
+def vote(
+    queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
+) -> Labels:
+    """The labels of `neighbours` among `cells`. With no network, their votes weigh them."""
+    seen, zs, recalled = compare_labels(queries, neighbours, cells)
+    if weights:
+        shares, confidence = weigh(np, network.run(np, weights, seen), seen)
+    else:
+        shares = np.repeat(network.softmax(np, seen.priors)[..., None], 2, axis=2)
+        confidence = np.ones((len(zs), 2), np.float32)
+    if recalled.any():
+        _recall_labels(queries.cells, cells, neighbours.rows, recalled, shares, confidence)
+    return Labels(seen.groups, zs, shares[..., 0] * confidence[:, :1], neighbours.rows, recalled)
+
+
+def weigh(xp: Any, outputs: Outputs, seen: Comparison) -> tuple[Array, Array]:
+    """Each neighbour's weight (n, k, 2), and the chance (n, 2) that any is right."""
+    return (
+        network.softmax(xp, seen.priors[..., None] + outputs.neighbours),
+        1 / (1 + xp.exp(-xp.maximum(outputs.queries, -20.0))),
+    )
+
+
+def compare_labels(
+    queries: Queries, neighbours: Neighbours, cells: np.ndarray
+) -> tuple[Comparison, np.ndarray, np.ndarray]:
+    """The network's inputs, and `Labels.zs` and `.recalled`."""
+    seen = compare(queries, neighbours, cells)
+    zs, recalled = _borrow(
+        queries.cells, queries.contents.counts, queries.searches, cells, *neighbours,
+        wyckoff.FREE, wyckoff.FIXED, wyckoff.LOG_OPERATIONS,
+        seen.flags, seen.priors, seen.terms, seen.likeness,
+    )  # fmt: skip
+    return seen, zs, recalled
 
 
 @compiled
-def _weigh(polymorph_weights: np.ndarray, rows: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    weights = np.empty(len(rows), np.float32)
+def _borrow(
+    queries: np.ndarray,
+    counts: np.ndarray,
+    searches: np.ndarray,
+    cells: np.ndarray,
+    rows: np.ndarray,
+    votes: np.ndarray,
+    free: np.ndarray,
+    fixed: np.ndarray,
+    log_operations: np.ndarray,
+    flags: np.ndarray,
+    priors: np.ndarray,
+    terms: np.ndarray,
+    likeness: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    n, k = rows.shape
+    zs, recalled = np.zeros((n, k)), np.zeros((n, k), np.bool_)
+    labels = np.empty((2, k), np.int64)
+    for i in range(n):
+        query, search = queries[i], searches[i]
+        first, last, step = search[FIRST_GROUP], search[LAST_GROUP], search[Z_STEP]
+        has_z = step == search[HIGHEST_Z]
+        flags[i, _SYSTEMS[first]] = last - first < 229
+        flags[i, 7 + query.measured] = 1
+        flags[i, 9], flags[i, 10], flags[i, 11] = query.group > 0, query.pattern == 0, has_z
+        is_known = False
+        for j in range(k):
+            labels[0, j] = labels[1, j] = -j - 1
+            if rows[i, j] == NOBODY:
+                continue
+            cell, is_own = cells[rows[i, j]], votes[i, j, OWN_COMPOSITION] > 0
+            z = float(step) if has_z else _z_like(query, cell, votes[i, j, MERGED_READING] > 0)
+            seated = seat(free, fixed, cell.group, counts[i], query, z)
+            is_recalled = is_own and cell.measured == query.measured
+            misses_step = step > 1 and abs(z / step - round(z / step)) > 1e-6
+            if (
+                misses_step
+                or z * math.exp(query.log_atoms) > MAX_ATOMS
+                or (seated < worst_inferred(query, is_recalled))
+            ):
+                priors[i, j] = UNHEARD
+                continue
+            zs[i, j] = z
+            recalled[i, j] = is_own and cell.measured <= query.measured
+            is_known |= is_recalled
+            priors[i, j] += UNHEARD / 2 * is_recalled
+            size = round(z * 720)
+            labels[0, j] = 256 * size + EITHER_HAND[cell.group]
+            labels[1, j] = 256 * size + _SYSTEMS[cell.group]
+            own = terms[i, j, N_SHARED_TERMS:]
+            own[_SYSTEMS[cell.group]] = 1
+            own[7], own[8], own[9] = seated == ORDERED, seated >= SHARED, z == cell.z
+            own[10], own[11] = math.log(z) - 1, abs(z - round(z)) > 1e-6
+            own[12] = (math.log(z) + query.log_atoms - 3.3) / 1.2
+            own[13] = math.log(z) - log_operations[cell.group] + 1
+        for j in range(k):
+            recalled[i, j] &= is_known  # a computed twin alone is for the network to judge
+            for other in range(k):
+                likeness[i, 0, j, other] = labels[0, j] == labels[0, other]
+                likeness[i, 1, j, other] = labels[1, j] == labels[1, other]
+    return zs, recalled
+
+
+@compiled
+def _z_like(query: Any, cell: Any, is_merged: bool) -> float:
+    """How many of the query's reduced formulas go into a cell like this one."""
+    if cell.n_elements == 0 or (query.pattern and query.pattern == cell.pattern):
+        return float(cell.z)
+    ratio = math.exp(cell.log_atoms - query.log_atoms) * cell.z
+    if query.pattern:
+        # On shared sites, the atoms fill the neighbour's cell kind for kind.
+        if abs(query.kinds[ANION] - cell.kinds[ANION]) < 2e-3:
+            if abs(ratio - round(ratio)) < SAME_SIZE * ratio:
+                return float(round(ratio))
+            if is_merged:
+                atoms = math.exp(query.log_atoms)
+                return round(ratio * atoms) / round(atoms)
+        return float(cell.z)
+    if abs(cell.log_atoms - query.log_atoms) < _LIKE_SIZE:
+        return float(cell.z)
+    # The kind of site whose total is whole is the full one.
+    anions = query.kinds[ANION] * math.exp(query.log_atoms)
+    kind = ANION if anions > 0.5 and abs(anions - round(anions)) < 0.03 else CATION
+    if query.kinds[kind] and cell.kinds[kind]:
+        ratio *= cell.kinds[kind] / query.kinds[kind]
+    return float(max(round(ratio), 1))
+
+
+@compiled
+def _recall_labels(
+    queries: np.ndarray,
+    cells: np.ndarray,
+    rows: np.ndarray,
+    recalled: np.ndarray,
+    weights: np.ndarray,
+    confidence: np.ndarray,
+) -> None:
     for i in range(len(rows)):
-        vote = min(votes[i, LEAF] + votes[i, BRANCH], 2.0) ** _SHARPNESS
-        boost = OWN_COMPOSITION_BOOST if votes[i, OWN_COMPOSITION] else 1.0
-        weights[i] = polymorph_weights[rows[i]] * vote * boost * votes[i, ALLOWED]
-    return weights
+        recall(cells, rows[i], recalled[i], queries[i].measured, weights[i], confidence[i])
+
+
+class Tally(NamedTuple):
+    """The distinct labels of n queries. The likeliest of the likeliest system and z is first."""
+
+    labels: np.ndarray  # (n, k, 3): the group, z and chance; the others by falling chance
+    counts: np.ndarray  # (n,): how many labels there are
+    firsts: np.ndarray  # (n,): the chance of the first one's system and z together
+
+
+def tally(labels: Labels, units: np.ndarray) -> Tally:
+    """Sum like labels. A z that is no multiple of the query's `units` counts for less."""
+    return Tally(*_tally(labels.groups, labels.zs, labels.chances, units))
 
 
 @compiled
 def _tally(
-    groups: np.ndarray,
-    zs: np.ndarray,
-    free: np.ndarray,
-    fixed: np.ndarray,
-    rows: np.ndarray,
-    weights: np.ndarray,
-    counts: np.ndarray,
-    given_z: int,
-) -> np.ndarray:
-    totals = np.empty((3, len(rows)))
-    n, whole = 0, 0.0
-    for i in range(len(rows)):
-        whole += weights[i]
-        group, z = groups[rows[i]], given_z or zs[rows[i]]
-        label = 0
-        while label < n and (totals[0, label] != group or totals[1, label] != z):
-            label += 1
-        if label == n:
-            totals[0, n], totals[1, n], totals[2, n] = group, z, 0.0
-            n += 1
-        totals[2, label] += weights[i]
-    kept, faintest = 0, _FAINTEST_LABEL * whole
-    for label in range(n):
-        group, z = int(totals[0, label]), int(totals[1, label])
-        if totals[2, label] > faintest and wyckoff.holds(free, fixed, group, counts, z):
-            totals[0, kept], totals[1, kept], totals[2, kept] = group, z, totals[2, label]
-            kept += 1
-    return totals[:, :kept]
+    groups: np.ndarray, zs: np.ndarray, chances: np.ndarray, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    n, k = groups.shape
+    result, counts, firsts = np.zeros((n, k, 3)), np.zeros(n, np.int64), np.zeros(n)
+    for i in range(n):
+        own, total, kept = np.zeros(k), 1e-12, 1e-12
+        for j in range(k):
+            if zs[i, j]:
+                own[j] = (chances[i, j] + 1e-12) * (_SPLIT_FORMULA if zs[i, j] % units[i] else 1.0)
+                total, kept = total + chances[i, j], kept + own[j]
+        of_label, of_system, best = np.zeros(k), np.zeros(k), 0
+        for j in range(k):
+            is_heaviest = own[j] > 0
+            for other in range(k if own[j] else 0):
+                if (
+                    zs[i, other] == zs[i, j]
+                    and _SYSTEMS[groups[i, other]] == _SYSTEMS[groups[i, j]]
+                ):
+                    of_system[j] += own[other] * total / kept
+                    if EITHER_HAND[groups[i, other]] == EITHER_HAND[groups[i, j]]:
+                        of_label[j] += own[other] * total / kept
+                        is_heaviest &= (own[other], -other) <= (own[j], -j)
+            of_label[j] *= is_heaviest
+            if (of_system[j], of_label[j]) > (of_system[best], of_label[best]):
+                best = j
+        firsts[i] = of_system[best]
+        while of_label[best]:
+            label = result[i, counts[i]]
+            label[0], label[1], label[2] = groups[i, best], zs[i, best], of_label[best]
+            counts[i], of_label[best] = counts[i] + 1, 0
+            for j in range(k):
+                best = j if of_label[j] > of_label[best] else best
+    return result, counts, firsts

@@ -23,8 +23,10 @@ STRIDE = 4
 
 
 @compiled
-def walk(slots: np.ndarray, bins: np.ndarray, path: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Drop `bins` down each tree of `slots` (tree, slot), to its leaf's first item and depth.
+def walk(
+    slots: np.ndarray, first: int, end: int, bins: np.ndarray, path: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Drop `bins` down each tree of `slots[:, first:end]`, to its leaf's first item and depth.
 
     Unless `path` is empty, `path[depth % len(path), tree]` gets the start and end of the range of
     the node at that depth. The deepest `len(path) - STRIDE` of these are kept.
@@ -38,7 +40,8 @@ def walk(slots: np.ndarray, bins: np.ndarray, path: np.ndarray) -> tuple[np.ndar
     start, size, steps = np.empty(n, u32), np.empty(n, u32), np.empty(n, u32)
     leaves, depths = np.empty(n, np.int32), np.empty(n, np.int32)
     for i in range(n):
-        tree[i], slot[i], start[i], size[i], steps[i] = i, i * n_items, 0, n_items, 0
+        tree[i], slot[i], steps[i] = i, i * n_items + first, 0
+        start[i], size[i] = first, end - first
     depth = 0
     while n:
         if len(path):
@@ -76,15 +79,16 @@ class BoostedTrees:
     slots: np.ndarray  # (tree, slot)
     values: np.ndarray  # (tree, item)
 
-    def predict(self, bins: np.ndarray) -> float:
-        """The model's value for one binned feature vector."""
+    def predict(self, bins: np.ndarray) -> np.ndarray:
+        """The model's value for each binned feature vector."""
         return _sum_leaves(self.slots, self.values, bins)
 
 
 @compiled
-def _sum_leaves(slots: np.ndarray, values: np.ndarray, bins: np.ndarray) -> float:
-    leaves, _ = walk(slots, bins, np.empty((0, 0, 2), np.int32))
-    total = 0.0
-    for tree in range(len(slots)):
-        total += values[tree, leaves[tree]]
-    return total
+def _sum_leaves(slots: np.ndarray, values: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    totals, no_path = np.zeros(len(bins), np.float32), np.empty((0, 0, 2), np.int32)
+    for row in range(len(bins)):
+        leaves, _ = walk(slots, np.int64(0), slots.shape[1], bins[row], no_path)
+        for tree in range(len(slots)):
+            totals[row] += values[tree, leaves[tree]]
+    return totals

@@ -1,105 +1,119 @@
-"""A solid solution as a weighted mean of whole-count end members.
+"""Vegard's law: a solid solution's cell as the weighted mean of its end members' cells.
 
-Anions, hydrogen and cations each fill their own sites. Within such a class the elements are lined
-up by size, and the running total of their counts is rounded at every possible offset. That gives
-at most one end member more than there are elements, whose weighted mean is the composition itself
-and whose weights change continuously with it. Vacancies are filled, and a small excess dropped.
+That keeps a series smooth, and ties it to the cells of its ends. An end member has one element on
+each site, and no vacancies.
 """
 
 import math
-from itertools import accumulate, pairwise
+from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from mlattice.chemistry.formula import Formula
-from mlattice.errors import RefusalError
-from mlattice.model.features import ELECTRONEGATIVITY, IONIC_RADIUS, LOWEST_CHARGE
+from mlattice.chemistry.elements import SYMBOL
+from mlattice.chemistry.formula import Formula, from_counts
+from mlattice.crystal.cell import DEGREES_PER_UNIT, build_cell
+from mlattice.crystal.systems import SYSTEM_OF_GROUP, CrystalSystem
+from mlattice.limits import MAX_ATOMS
+from mlattice.model.features import LOG_CELL_VOLUME, Contents
+from mlattice.model.model import Model
+from mlattice.prediction.cells import Cell, Task, answer_tasks
+from mlattice.prediction.query import Query
+from mlattice.prediction.sharing import Site, share_sites
 
-_MOST_MEMBERS = 8
-_ANION_SHARE = 0.76  # of the highest electronegativity: beside O, Cl is an anion and S is not
-_EMPTIEST_SITE = 0.3  # a site less full than this is an interstitial
-_LARGEST_UNIT = 24
+_MOST_MEMBERS = 4
+_CELLS_OF_MEMBER = 3
+_LIKE_SHAPE = 0.12  # how far an end member's shape may lie from the solution's, in shape units
+_EMPTIEST = 0.45  # a site less full than this makes another structure than the filled one
+_VACANCY_RELAXATION = 0.3
+"""The part of a missing atom's volume that the cell gives up, and of an extra one's it gains."""
 
 
 class Member(NamedTuple):
-    """Whole counts (float) of the elements `numbers` (int), and this member's weight."""
+    """An end member's cell contents, and its weight in the solution."""
 
-    numbers: np.ndarray
-    counts: np.ndarray
+    formula: Formula
     weight: float
 
 
-class Mixture(NamedTuple):
-    """End members, heaviest first. Each stands for `unit` formulas as written."""
-
-    members: list[Member]
-    unit: int
-    sites: tuple[float, ...]
-    """Whole counts that a space group's positions must hold: by element, or by class if mixed."""
+def end_members(sites: Sequence[Site]) -> list[Member]:
+    """Every way to fill each site with one of its elements."""
+    return [_member(sites, numbers) for numbers in product(*(site.atoms for site in sites))]
 
 
-def split(formula: Formula, properties: np.ndarray, z: int | None) -> Mixture:
-    """The end members of `formula`; itself, if its counts are whole."""
-    if formula.is_whole:
-        member = Member(np.array(formula.numbers), np.array(formula.counts, np.float64), 1.0)
-        return Mixture([member], 1, formula.counts)
-
-    classes = _site_classes(formula, properties)
-    unit = _unit(formula, [sum(counts.values()) for counts in classes], z)
-    filled = [_fill({number: n * unit for number, n in counts.items()}) for counts in classes]
-    totals = [[0.0, *(round(total, 9) for total in accumulate(part.values()))] for part in filled]
-    numbers = [number for part in filled for number in part]
-    cuts = sorted({0.0, 1.0, *(round(-total % 1, 9) for part in totals for total in part)})
-    members = []
-    widest = sorted(pairwise(cuts), key=lambda cut: cut[0] - cut[1])[:_MOST_MEMBERS]
-    for low, high in widest:
-        offset = (low + high) / 2
-        counts = [
-            math.floor(after + offset) - math.floor(before + offset)
-            for part in totals
-            for before, after in pairwise(part)
-        ]
-        present = sorted((number, n) for number, n in zip(numbers, counts, strict=True) if n > 0)
-        if not present:
-            raise RefusalError("The cell holds less than one atom: raise the counts or z.")
-        weight = (high - low) / sum(end - start for start, end in widest)
-        elements, whole = zip(*present, strict=True)
-        members.append(Member(np.array(elements), np.array(whole, np.float64), weight))
-    return Mixture(members, unit, tuple(part[-1] for part in totals if part[-1]))
+def heaviest_member(sites: Sequence[Site]) -> Formula:
+    """The cell contents with each site filled by its commonest element."""
+    return _member(sites, [site.leader for site in sites]).formula
 
 
-def _site_classes(formula: Formula, properties: np.ndarray) -> list[dict[int, float]]:
-    """Counts by atomic number for each class of site, the largest ion first."""
-    rows = dict(zip(formula.numbers, properties[list(formula.numbers)].tolist(), strict=True))
-    floor = _ANION_SHARE * max(row[ELECTRONEGATIVITY] for row in rows.values())
-    classes: dict[str, dict[int, float]] = {}
-    pairs = zip(formula.numbers, formula.counts, strict=True)
-    for number, count in sorted(pairs, key=lambda pair: -rows[pair[0]][IONIC_RADIUS]):
-        is_anion = rows[number][LOWEST_CHARGE] < 0 and rows[number][ELECTRONEGATIVITY] >= floor
-        kind = "hydrogen" if number == 1 else "anion" if is_anion else "cation"
-        classes.setdefault(kind, {})[number] = count
-    return list(classes.values())
+def _member(sites: Sequence[Site], numbers: Sequence[int]) -> Member:
+    counts, weight = {}, 1.0
+    for site, number in zip(sites, numbers, strict=True):
+        counts[SYMBOL[number]] = float(site.places)
+        weight *= site.atoms[number] / sum(site.atoms.values())
+    return Member(from_counts(counts, []), weight)
 
 
-def _unit(formula: Formula, totals: list[float], z: int | None) -> int:
-    """How many formulas it takes for the sites to come out nearly whole: 5 for Al0.4O0.6."""
+def interpolate(queries: Sequence[Query], cells: Sequence[Cell], model: Model) -> list[Cell]:
+    """Each query's disordered cell by Vegard's law, or as it was where that does not apply."""
+    mixtures = [_members(query, cell, model) for query, cell in zip(queries, cells, strict=True)]
+    tasks = [
+        Task(
+            one.formula,
+            1,
+            True,
+            query.measured,
+            SYSTEM_OF_GROUP[cell.group],
+            cell.group,
+            _CELLS_OF_MEMBER,
+        )
+        for query, cell, members in zip(queries, cells, mixtures, strict=True)
+        for one in members
+    ]
+    found = iter(answer_tasks(tasks, model).cells if tasks else [])
+    return [
+        _mean(query, cell, members, [next(found) for _ in members], model) if members else cell
+        for query, cell, members in zip(queries, cells, mixtures, strict=True)
+    ]
 
-    def misfit(unit: int) -> float:
-        return sum(abs(n * unit - round(n * unit)) for n in totals) / (sum(totals) * unit)
 
-    # One whole count shows that the formula is already written per site, as Li0.5CoO2 is.
-    tolerance = 0.17 if any(count % 1 == 0 for count in formula.counts) else 0.05
-    units = [unit for unit in range(1, _LARGEST_UNIT + 1) if not z or z % unit == 0]
-    units += [z] if z else [math.ceil(1 / sum(totals))]
-    return next((unit for unit in units if misfit(unit) <= tolerance), min(units, key=misfit))
+def _members(query: Query, cell: Cell, model: Model) -> list[Member]:
+    if cell.generation > 0:  # a lab's own cell stands
+        return []
+    sites = share_sites(query.formula, cell.z, query.scale, cell.group, model.elements.properties)
+    n_members = math.prod(len(site.atoms) for site in sites)
+    is_too_large = sum(site.places for site in sites) > MAX_ATOMS
+    if is_too_large or n_members > _MOST_MEMBERS or min(s.filling for s in sites) < _EMPTIEST:
+        return []
+    return end_members(sites)
 
 
-def _fill(counts: dict[int, float]) -> dict[int, float]:
-    """Stretch or shrink the fractional parts, until the class's total is whole."""
-    total = sum(counts.values())
-    partial = sum(count % 1 for count in counts.values())
-    if partial < 1e-9:
-        return counts
-    change = math.floor(total + 1 - _EMPTIEST_SITE) - total
-    return {number: count + change * (count % 1) / partial for number, count in counts.items()}
+def _shape(cell: Cell, like: Cell) -> np.ndarray:
+    """The shape of `cell`. Orthorhombic edges take the order of those of `like`."""
+    logs = np.log(cell.parameters[:3])
+    if SYSTEM_OF_GROUP[like.group] == CrystalSystem.ORTHORHOMBIC:
+        logs[np.argsort(like.parameters[:3])] = np.sort(logs)
+    return np.r_[logs - logs.mean(), np.divide(cell.parameters[3:6], DEGREES_PER_UNIT)]
+
+
+def _mean(
+    query: Query, cell: Cell, members: list[Member], found: list[list[Cell]], model: Model
+) -> Cell:
+    own = _shape(cell, cell)
+    shape, size = np.zeros(6), 0.0
+    for member, options in zip(members, found, strict=True):
+        alike = (one for one in options if np.abs(_shape(one, cell) - own).max() < _LIKE_SHAPE)
+        end = next(alike, None)
+        if end is None:
+            return cell
+        shape += member.weight * _shape(end, cell)
+        size += member.weight * end.parameters[6] ** (1 / 3)
+    contents = Contents.of(
+        [query.formula, *(member.formula for member in members)], [cell.z, *[1] * len(members)]
+    )
+    true, *filled = np.exp(model.elements.features(contents)[:, LOG_CELL_VOLUME]).tolist()
+    filling = true / sum(member.weight * v for member, v in zip(members, filled, strict=True))
+    is_full = abs(query.formula.n_atoms * cell.z - members[0].formula.n_atoms) < 1e-6
+    volume = size**3 * (1 if is_full else filling**_VACANCY_RELAXATION)
+    return cell._replace(parameters=build_cell(shape, volume, SYSTEM_OF_GROUP[cell.group]).tolist())

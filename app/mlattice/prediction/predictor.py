@@ -1,6 +1,6 @@
 """The one way from a request to a reply. Routes, commands and scoring all go through it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
@@ -9,20 +9,34 @@ from typing import TYPE_CHECKING, Any, Literal, Self, SupportsFloat, SupportsInd
 from mlattice.chemistry.elements import SYMBOL
 from mlattice.crystal import wyckoff
 from mlattice.crystal.systems import SYSTEM_NAMES
-from mlattice.errors import RefusalError
 from mlattice.model import store
+from mlattice.model.comparison import Queries
 from mlattice.model.model import Model
-from mlattice.prediction.candidates import find_candidates
-from mlattice.prediction.estimate import Estimator
-from mlattice.prediction.query import Query, read_query
-from mlattice.prediction.reply import write_failure, write_reply
-from mlattice.prediction.symmetry import infer_symmetry
-from mlattice.schemas import Failure, Prediction, PredictRequest
+from mlattice.prediction.query import Query
+from mlattice.prediction.recognition import read_queries
+from mlattice.prediction.reply import (
+    calibrate_structures,
+    to_pymatgen,
+    write_failure,
+    write_replies,
+    write_structures,
+)
+from mlattice.prediction.solution import solve
+from mlattice.prediction.structures import FoundStructure, find_structures
+from mlattice.schemas import (
+    CrystalRequest,
+    Failure,
+    Prediction,
+    PredictRequest,
+    StructuresReply,
+    StructuresRequest,
+)
 
 if TYPE_CHECKING:
-    from pymatgen.core import Composition
+    from pymatgen.core import Composition, Structure
 
-Request: TypeAlias = "str | Composition | Mapping[str, Any] | PredictRequest"
+Target: TypeAlias = Literal["measured", "dft"]
+Request: TypeAlias = "str | Composition | Mapping[str, Any] | CrystalRequest"
 """A formula alone, or the arguments of `Predictor.predict` by name."""
 
 CHUNK = 64
@@ -52,10 +66,11 @@ class Predictor:
     def warm_up(self) -> None:
         """Run every compiled function once, so that no request waits for one."""
         solid_solution = "".join(f"{symbol}0.5" for symbol in self.elements[-4:])
-        system = SYSTEM_NAMES[min(self.model.forests)]
+        system = SYSTEM_NAMES[self.model.systems[0]]
         for formula in (self.elements[0], solid_solution):
             self.predict(formula, top_k=2)
             self.predict(formula, top_k=2, crystal_system=system, z=1)
+            self.answer_structures(formula)
 
     def predict(
         self,
@@ -64,6 +79,7 @@ class Predictor:
         crystal_system: str | None = None,
         space_group: SupportsIndex | str | None = None,
         z: SupportsIndex | Literal["auto"] | None = None,
+        target: Target | None = None,
         top_k: SupportsIndex = 0,
         confidence: SupportsFloat = 0.9,
     ) -> Prediction:
@@ -75,6 +91,8 @@ class Predictor:
             space_group: A number, or a symbol such as "P21/c". It implies the crystal system.
             z: How many times the formula, as written, occurs in the cell. If absent, counts that
                 share a factor (Na4Cl4) are the cell's contents. "auto" infers it for any formula.
+            target: "measured" for the cell that a lab would find at room temperature and pressure,
+                or "dft" for the computed one. If absent, "measured", if the model has such cells.
             top_k: How many candidate cells to return, up to 20.
             confidence: The coverage of the intervals, from 0.5 to 0.99.
 
@@ -87,6 +105,7 @@ class Predictor:
                 "crystal_system": crystal_system,
                 "space_group": space_group,
                 "z": z,
+                "target": target,
                 "top_k": top_k,
                 "confidence": confidence,
             }
@@ -94,7 +113,8 @@ class Predictor:
 
     def answer(self, request: Request) -> Prediction:
         """Answer one item of the kind that `predict_many` takes, or raise `RefusalError`."""
-        [reply] = self._predict([read_query(request, self.model)])
+        query, reduced = self._read_one(request, PredictRequest)
+        [reply] = write_replies([query], solve([query], reduced, self.model), self.model)
         return reply
 
     def predict_many(self, requests: Iterable[Request]) -> list[Prediction | Failure]:
@@ -107,36 +127,45 @@ class Predictor:
         results: list[Prediction | Failure] = []
         remaining = iter(requests)
         while chunk := list(islice(remaining, CHUNK)):
-            readings = [self._read(request) for request in chunk]
-            replies = iter(self._predict([one for one in readings if isinstance(one, Query)]))
-            results += [next(replies) if isinstance(one, Query) else one for one in readings]
+            queries, reduced, refusals = read_queries(chunk, self.model)
+            replies: list[Prediction | Failure] = []
+            if reduced:
+                replies += write_replies(queries, solve(queries, reduced, self.model), self.model)
+            for place in sorted(refusals):
+                replies.insert(place, write_failure(chunk[place], refusals[place]))
+            results += replies
         return results
 
-    def _read(self, request: Request) -> Query | Failure:
-        try:
-            return read_query(request, self.model)
-        except RefusalError as refusal:
-            return write_failure(request, refusal)
+    def structures(
+        self,
+        formula: "str | Composition",
+        *,
+        count: SupportsIndex = 5,
+        crystal_system: str | None = None,
+        space_group: SupportsIndex | str | None = None,
+        z: SupportsIndex | Literal["auto"] | None = None,
+        target: Target | None = None,
+    ) -> list["Structure"]:
+        """Up to `count` (at most 50) starting structures, most probable first, for pymatgen.
 
-    def _predict(self, queries: Sequence[Query]) -> list[Prediction]:
-        """Take all queries through one step before the next, whose tables then stay in the cache.
-
-        Nothing is refused from here on.
+        The other arguments are those of `predict`. Each structure's `properties` hold its
+        `probability` and `space_group`. The list is empty where no structure type fits.
         """
-        model = self.model
-        symmetries = [infer_symmetry(query, model) for query in queries]
-        estimators = [
-            Estimator(query, symmetry.system, symmetry.z, model)
-            for query, symmetry in zip(queries, symmetries, strict=True)
-        ]
-        estimates = [estimator.estimate() for estimator in estimators]
-        candidates = [
-            find_candidates(query, symmetry, estimator, model)
-            for query, symmetry, estimator in zip(queries, symmetries, estimators, strict=True)
-        ]
-        return [
-            write_reply(query, symmetry, estimate, found, model)
-            for query, symmetry, estimate, found in zip(
-                queries, symmetries, estimates, candidates, strict=True
-            )
-        ]
+        fields = {"crystal_system": crystal_system, "space_group": space_group, "z": z}
+        request = {"formula": formula, "count": count, "target": target, **fields}
+        return [to_pymatgen(found) for found in self._find_structures(request)[1]]
+
+    def answer_structures(self, request: Request) -> StructuresReply:
+        """The reply of `POST /structures`, for a formula or a mapping of that route's fields."""
+        return write_structures(*self._find_structures(request), self.model)
+
+    def _find_structures(self, request: Request) -> tuple[Query, list[FoundStructure]]:
+        query, reduced = self._read_one(request, StructuresRequest)
+        found = find_structures(query, reduced, self.model)
+        return query, calibrate_structures(query, found, self.model)
+
+    def _read_one(self, request: Request, kind: type[CrystalRequest]) -> tuple[Query, Queries]:
+        queries, reduced, refusals = read_queries([request], self.model, kind)
+        if not reduced:
+            raise refusals[0]
+        return queries[0], reduced

@@ -1,125 +1,103 @@
 """Infers what a request leaves open: the space group, the crystal system and z."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from mlattice.chemistry.formula import common_factor
-from mlattice.crystal.systems import GROUP_RANGES, SYSTEM_OF_GROUP
-from mlattice.crystal.wyckoff import OPERATIONS
+import numpy as np
+
+from mlattice.crystal.handedness import EITHER_HAND
+from mlattice.crystal.systems import GROUP_RANGES
 from mlattice.limits import MAX_ATOMS
-from mlattice.model.calibration import INFERENCE
+from mlattice.model.comparison import Queries
+from mlattice.model.forest import PATTERN, Search
 from mlattice.model.model import Model
-from mlattice.model.symmetry import Label
+from mlattice.model.symmetry import tally
 from mlattice.prediction.query import Query
+from mlattice.prediction.recognition import Reduced, fitting_zs, group_range, reduced_formula
 
-Votes = dict[Label, float]
-"""A raw probability for each space group and z, where z counts the formula as written."""
-
-_DOUBT = 0.02
-"""Added to the forest's whole vote, which is about 1, so that a few faint votes prove little."""
 _UNSEEN = 0.002
-"""The share of the likeliest label that got no vote. The nth such label gets 1/n of it."""
-_LABELS_TRIED = 600
+"""The chance of the likeliest label that got no vote. The nth such label gets 1/n of it."""
+_LABELS_TRIED = 300
 """How far down the training labels the search for one that fits goes."""
-_DISORDER_ONSET = 2.0
-"""Sites count as fully mixed once the counts lie 1/this, in all, from whole numbers."""
-_FLATTENING, _SYMMETRY_BIAS = 0.5, 0.6
-"""At full mixing, exponents: the vote's loses the first; operations per formula get the second."""
+
+
+class Label(NamedTuple):
+    """A space group and z, which counts the formula as written, with its raw chance."""
+
+    group: int
+    z: float
+    chance: float
 
 
 class Symmetry(NamedTuple):
-    """A query's crystal system and z, as given or inferred."""
+    """What was inferred for a query."""
 
-    system: int
-    z: int
-    probability: float
-    """That what was inferred is right."""
-    votes: Votes
-    """Empty where both were given."""
+    labels: list[Label]
+    """Never empty. The first is in the likeliest crystal system and z."""
+    chance: float
+    """Raw, of that system and z."""
 
 
-def infer_symmetry(query: Query, model: Model) -> Symmetry:
-    """The most probable crystal system and z that obey `query`."""
-    if query.system is not None and query.z is not None:
-        return Symmetry(query.system, query.z, 1.0, {})
-    votes = _vote(query, model)
-    system, z, share = _most_probable(votes)
-    [probability] = model.calibration.probabilities([share], INFERENCE, query.mode)
-    return Symmetry(system, z, round(probability, 4), votes)
+def infer_symmetries(
+    queries: Sequence[Query],
+    reduced: Queries,
+    model: Model,
+    most: Sequence[int],
+    patterns: Sequence[int] | int = 0,
+) -> list[Symmetry]:
+    """Up to `most[i]` labels that obey each query. `reduced` is from `recognize`.
 
-
-def _vote(query: Query, model: Model) -> Votes:
-    """The symmetry forest's vote on the labels that obey the query; never empty."""
-    first, last = (1, 230) if query.system is None else GROUP_RANGES[query.system]
-    if query.group:
-        first = last = query.group
-    unit = query.mixture.unit
-    votes: Votes = {}
-    for numbers, counts, weight in query.mixture.members:
-        factor = common_factor(counts.tolist())
-        reduced = counts / factor
-        if query.z:
-            step = highest = factor * query.z // unit
-        else:
-            step, highest = factor, int(MAX_ATOMS / (query.formula.n_atoms * unit)) * factor
-        only = first, last, step, highest
-        labels = model.symmetry.labels(model.elements.features(numbers, reduced), reduced, only)
-        scale = weight / (sum(labels.values()) + _DOUBT)
-        for (group, z), share in labels.items():
-            label = group, z // factor * unit
-            votes[label] = votes.get(label, 0) + share * scale
-    if votes and not query.formula.is_whole:
-        votes = _with_disorder(votes, query)
-    return votes or dict(islice(unseen_labels(query, model), 3)) or _last_resort(query, model)
-
-
-def _with_disorder(votes: Votes, query: Query) -> Votes:
-    """End members vote for their ordered ground states, whose distortions disorder averages out.
-
-    So the vote is flattened, and leans to more symmetry per formula unit, the more the sites mix.
+    `patterns` are those of the searches: see `Search.pattern`.
     """
-    disorder = min(1.0, _DISORDER_ONSET * sum(min(n % 1, -n % 1) for n in query.formula.counts))
-    leaning = {
-        (group, z): share ** (1 - _FLATTENING * disorder)
-        * (OPERATIONS[group] / z) ** (_SYMMETRY_BIAS * disorder)
-        for (group, z), share in votes.items()
-    }
-    scale = sum(votes.values()) / sum(leaning.values())
-    return {label: share * scale for label, share in leaning.items()}
+    reduced = reduced.asking(np.array([_search(query) for query in queries]))
+    reduced.searches[:, PATTERN] = patterns
+    merging = np.array([query.merging for query in queries])
+    units = np.array([1 if q.is_percent else max(round(1 / q.scale), 1) for q in queries], float)
+    voted = tally(model.vote(reduced, merging), units)
+    rows = zip(voted.labels[:, : max(most)].tolist(), voted.counts.tolist(), strict=True)
+    symmetries = []
+    for i, (query, (found, count)) in enumerate(zip(queries, rows, strict=True)):
+        labels = [
+            Label(query.group or int(group), query.z or round(z * query.scale, 9), chance)
+            for group, z, chance in found[: min(count, most[i])]
+        ]
+        if len(labels) < (1 if query.group and labels else most[i]):
+            formula = reduced_formula(reduced, i)
+            labels += islice(unseen_labels(query, formula, model, labels), most[i] - len(labels))
+            labels = labels or [_last_resort(query, formula, model)]
+        symmetries.append(Symmetry(labels, voted.firsts.item(i) or _UNSEEN))
+    return symmetries
 
 
-def unseen_labels(query: Query, model: Model) -> Iterator[tuple[Label, float]]:
-    """Labels that obey the query, most frequent in training first, for when votes run out."""
-    labels = model.symmetry.common
-    if query.system is not None:
-        first, last = (query.group,) * 2 if query.group else GROUP_RANGES[query.system]
-        labels = labels[(labels[:, 0] >= first) & (labels[:, 0] <= last)]
-    factor = common_factor(query.mixture.members[0].counts.tolist())
-    tried = set()
-    for group, reduced_z in labels[:_LABELS_TRIED].tolist():
-        label = group, query.z or math.lcm(reduced_z, factor) // factor * query.mixture.unit
-        if label not in tried:
-            tried.add(label)
-            if query.fits(*label):
-                yield label, _UNSEEN / len(tried)
+def _search(query: Query) -> Search:
+    if query.z:
+        step = highest = max(round(query.z / query.scale), 1)
+    else:
+        step, highest = query.z_step, MAX_ATOMS
+    return Search(query.measured, 0, *group_range(query), step, highest)
 
 
-def _last_resort(query: Query, model: Model) -> Votes:
+def unseen_labels(
+    query: Query, formula: Reduced, model: Model, seen: Sequence[Label]
+) -> Iterator[Label]:
+    """Other labels that obey the query, most frequent in training first, for when votes run out."""
+    first, last = group_range(query)
+    common = model.common_labels
+    common = common[(EITHER_HAND[common[:, 0]] >= first) & (EITHER_HAND[common[:, 0]] <= last)]
+    tried = {(EITHER_HAND[label.group], label.z) for label in seen}
+    for group, reduced_z in common[:_LABELS_TRIED].tolist():
+        z = query.z or round(math.lcm(reduced_z, query.z_step) * query.scale, 9)
+        if (EITHER_HAND[group], z) not in tried and z * query.formula.n_atoms <= MAX_ATOMS:
+            tried.add((EITHER_HAND[group], z))
+            if formula.may_take(group, z / query.scale, query.measured):
+                yield Label(query.group or group, z, _UNSEEN / len(tried))
+
+
+def _last_resort(query: Query, formula: Reduced, model: Model) -> Label:
     """For counts that fit no space group of the training cells."""
     if query.group:
-        [z] = query.fitting_zs(query.group, 1)
-        return {(query.group, z): _UNSEEN}
-    system = min(model.forests) if query.system is None else query.system
-    return {(GROUP_RANGES[system][0], query.z or query.mixture.unit): _UNSEEN}
-
-
-def _most_probable(votes: Votes) -> tuple[int, int, float]:
-    """The crystal system and z that get the most votes together, and their share."""
-    totals: Votes = {}
-    for (group, z), share in votes.items():
-        key = SYSTEM_OF_GROUP[group], z
-        totals[key] = totals[key] + share if key in totals else share
-    best = max(totals, key=totals.__getitem__)
-    return *best, totals[best]
+        return Label(query.group, next(fitting_zs(query, formula, query.group)), _UNSEEN)
+    system = model.systems[0] if query.system is None else query.system
+    return Label(GROUP_RANGES[system][0], query.z or query.scale * query.z_step, _UNSEEN)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from typing_extensions import TypedDict
 
 from mlattice.model.structure_types import Orbits
+from mlattice.schemas import Site
 from mlattice.structures.geometry import expand, lattice_of, metric_of
 
 if TYPE_CHECKING:
@@ -16,16 +16,6 @@ if TYPE_CHECKING:
 
 Species = Mapping[str, float]
 """The occupancy of each element on a site, by symbol. They add up to at most 1."""
-
-
-class Site(TypedDict):
-    """One orbit: its species, its Wyckoff position (such as 4a), and one of its atoms."""
-
-    species: dict[str, float]
-    wyckoff: str
-    x: float
-    y: float
-    z: float
 
 
 @dataclass(frozen=True, eq=False)

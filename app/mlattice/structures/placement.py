@@ -1,6 +1,7 @@
 """Places species in a cell as a structure type says, with no overlap and in the type's group."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from mlattice.crystal.systems import SYSTEM_OF_GROUP, CrystalSystem
 from mlattice.model.structure_types import StructureTypes
 from mlattice.structures.contacts import contacts, radius_of
 from mlattice.structures.crystal import Crystal, Species
-from mlattice.structures.geometry import LOOSE_SYMPREC, cell_of, find_symmetry, metric_of
+from mlattice.structures.geometry import LOOSE_SYMPREC, cell_of, expand, find_symmetry, metric_of
 
 LEAST_CLEARANCE = 0.7
 """Atoms overlap under this share of their covalent radii. Over 99% of observed structures clear
@@ -54,6 +55,22 @@ def place(
         ):
             return crystal
     return None
+
+
+def mirrored(crystal: Crystal, group: int) -> Crystal:
+    """The mirror image of `crystal`, whose space group is the enantiomorph `group` of its own."""
+    positions = -crystal.orbits.positions % 1
+    image = replace(crystal, space_group=group, orbits=crystal.orbits._replace(positions=positions))
+    orbits, atoms = expand(group, positions)
+    found = find_symmetry(metric_of(crystal.cell), atoms, image.orbits.roles[orbits], 1e-3)
+    if not found or found.number != group:
+        return image
+    return replace(
+        image,
+        letters="".join(
+            found.wyckoffs[atom] for atom in np.cumsum(image.orbits.multiplicities) - 1
+        ),
+    )
 
 
 def _build(

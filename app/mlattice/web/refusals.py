@@ -5,14 +5,16 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel
 
 from mlattice.errors import RefusalError
-from mlattice.schemas import explain
+from mlattice.schemas import BatchRequest, PredictRequest, StructuresRequest, explain
 
 _MOST_PROBLEMS = 5
+_BODIES: dict[str, type[BaseModel]] = {"batch": BatchRequest, "structures": StructuresRequest}
 
 
-def _problem(error: Any, *, is_batch: bool) -> dict[str, Any]:
+def _problem(error: Any, request: type[BaseModel]) -> dict[str, Any]:
     part, *place = error["loc"]
     if error["type"] == "json_invalid":
         message = f"The body is not valid JSON: {error['ctx']['error']}, at character {place[0]}."
@@ -24,7 +26,7 @@ def _problem(error: Any, *, is_batch: bool) -> dict[str, Any]:
     within: Any = {**error, "loc": place, "type": kind}
     return {
         "loc": [part, *(str(name)[:100] for name in place)],
-        "msg": explain(within, is_batch=is_batch),
+        "msg": explain(within, request),
         "type": kind,
     }
 
@@ -40,6 +42,6 @@ def add_handlers(application: FastAPI) -> None:
 
     @application.exception_handler(RequestValidationError)
     async def invalid(request: Request, invalid: RequestValidationError) -> JSONResponse:
-        is_batch = request.scope["path"].endswith("/batch")
+        kind = _BODIES.get(request.scope["path"].rpartition("/")[2], PredictRequest)
         errors = invalid.errors()[:_MOST_PROBLEMS]
-        return JSONResponse({"detail": [_problem(one, is_batch=is_batch) for one in errors]}, 422)
+        return JSONResponse({"detail": [_problem(one, kind) for one in errors]}, 422)

@@ -1,6 +1,5 @@
-"""Calibrates a model on compounds set aside from its fit: weights, intervals, probabilities."""
+"""Calibrates a model on compounds set aside from its fit: intervals and probabilities."""
 
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -13,91 +12,125 @@ from mlattice.crystal.cell import DEGREES_PER_UNIT
 from mlattice.crystal.systems import FREE_PARAMETERS, PARAMETERS, CrystalSystem
 from mlattice.model.calibration import (
     CANDIDATE,
+    COMPUTED,
+    IDENTITY,
     INFERENCE,
     LEVELS,
-    N_MODES,
+    N_BASES,
+    N_CLASSES,
+    STRUCTURE,
     Calibration,
     mode_of,
     probability_terms,
 )
-from mlattice.model.model import Model
-from mlattice.prediction.estimate import Estimator
-from mlattice.prediction.query import read_query
-from mlattice_train.answers import Answers, requests, true_cells
-from mlattice_train.fitting.reranking import DEFAULT, fit_reranking
+from mlattice.model.model import TARGETS, Model
+from mlattice.model.modes import N_SPREADS
+from mlattice.model.structure_types import NO_TYPE
+from mlattice.prediction.predictor import CHUNK
+from mlattice.prediction.recognition import read_queries
+from mlattice.prediction.reply import interval_case, top_level
+from mlattice.prediction.solution import solve
+from mlattice.prediction.structures import find_structures
+from mlattice.schemas import StructuresRequest
+from mlattice_train.answers import MEASURES, Answers, asked_rows, requests
+from mlattice_train.fitting.extension import add_cells
 
 FEWEST_CELLS = 50
 """With fewer cells set aside, the defaults stay: intervals that are wide on purpose."""
-_OWN_QUANTILE_FROM = 5  # cells expected outside the interval, for a system to set its own width
-_CURVE_CELLS = 5000
-_IDENTITY = np.array([1.0, 1.0, 0.0])
+_OWN_QUANTILE_FROM = 15  # cells expected outside the interval, for a system to set its own width
+_CURVE_CELLS, _STRUCTURE_CELLS = 3000, 1000
 _KINDS = ([0, 1, 2], [3, 4, 5], [6])  # edges, angles and the volume each share their slopes
-
-
-def uncalibrated() -> Calibration:
-    """The forests' own probabilities, and intervals of fixed width: ±75% for 90% coverage."""
-    widths = np.zeros((2, len(CrystalSystem), 7, len(LEVELS), 5))
-    widths[..., 4] = np.log(-0.24 * np.log(1 - LEVELS))
-    widths[:, :, 3:6, :, 4] -= np.log(2)
-    return Calibration(
-        reranking=np.tile(DEFAULT, (2, len(CrystalSystem), 1)),
-        curves=np.tile(_IDENTITY, (2, N_MODES, 1)),
-        widths=widths,
-    )
-
-
-def usable(model: Model, table: pd.DataFrame) -> pd.DataFrame:
-    """The rows whose elements and crystal system `model` has been fitted on."""
-    known = model.known_elements
-    has_elements = table["parsed"].map(lambda formula: known.issuperset(formula.numbers))
-    return table[has_elements.astype(bool) & table["system"].isin(list(model.forests))]
+_IS_FREE = np.array([[name in free for name in PARAMETERS] + [True] for free in FREE_PARAMETERS])
+_REQUESTS_OF_BASIS = (("crystal_system", True), ("space_group", True), (None, False))
+_GIVENS = tuple(product((None, "crystal_system", "space_group"), (False, True)))
 
 
 def calibrate(model: Model, table: pd.DataFrame) -> Calibration:
-    """The calibration of `model` on `table`, none of whose compounds it has seen."""
-    table = usable(model, table)
-    calibration = uncalibrated()
-    if len(table) < FEWEST_CELLS:
-        return calibration
-    reranking = np.array([fit_reranking(model, table, group) for group in (False, True)])
-    model = replace(model, calibration=replace(calibration, reranking=reranking))
-    widths = np.array([_fit_widths(model, table, group) for group in (False, True)])
-    return Calibration(reranking, _fit_curves(Predictor(model), table), widths)
+    """The calibration of `model` on `table`, none of whose compounds it has seen.
+
+    Measured cells are predicted with the table's computed cells known, as they mostly are.
+    """
+    calibration = Calibration.default()
+    computed = table[table["target"] == "dft"]
+    for target, name in enumerate(TARGETS):
+        rows = table[table["target"] == name]
+        if len(rows) >= FEWEST_CELLS and name in model.targets:
+            informed = add_cells(model, computed) if target else model
+            classes = range(COMPUTED + 1, N_CLASSES) if target else [COMPUTED]
+            for basis in range(N_BASES):
+                _fit_widths(
+                    calibration.widths[:, basis], classes, *_residuals(informed, rows, basis)
+                )
+            _fit_curves(calibration.curves[target], Predictor(informed), rows)
+        if len(model.types) and name in model.targets:
+            known = computed[computed["observed"] == 1] if target else computed
+            _fit_structure_curves(calibration.curves[target], model, known.assign(target=name))
+    return calibration
 
 
-def _fit_widths(model: Model, table: pd.DataFrame, with_group: bool) -> np.ndarray:
-    """Quantile regression gives the slopes; each system's conformal quantile, the intercept."""
-    terms, errors, systems = _residuals(model, table, with_group)
-    is_free = np.array([[name in free for name in PARAMETERS] + [True] for free in FREE_PARAMETERS])
-    widths = uncalibrated().widths[0]
+def _residuals(model: Model, table: pd.DataFrame, basis: int) -> tuple[np.ndarray, ...]:
+    """Spreads (n, 7, spread), log errors (n, 7), which of them count (n, 7), and cases (n, 3)."""
+    given, with_z = _REQUESTS_OF_BASIS[basis]
+    table = asked_rows(table, given, with_z=with_z)
+    asked = requests(table, given, with_z=with_z)
+    rows, spreads, cells, cases, groups, atoms = [], [], [], [], [], []
+    for start in range(0, len(asked), CHUNK):
+        chunk = asked[start : start + CHUNK]
+        queries, reduced, refusals = read_queries(chunk, model)
+        if reduced:
+            solutions = solve(queries, reduced, model)
+            rows += [start + place for place in range(len(chunk)) if place not in refusals]
+            spreads += list(solutions.spreads)
+            for query, [cell] in zip(queries, solutions.cells, strict=True):
+                cells.append(top_level(query, cell))
+                cases.append(interval_case(query, cell))
+                groups.append(cell.group)
+                atoms.append(cell.z * query.formula.n_atoms)
+    table, predicted = table.iloc[rows], np.reshape(cells, (-1, 7))
+    systems, true = table["system"].to_numpy(), table[MEASURES].to_numpy(copy=True)
+    case_array = np.array(cases, int).reshape(-1, 3)
+    has_axes = table["standard_axes"].to_numpy() & ((table["space_group"] == groups) | with_z)
+    if given == "crystal_system":
+        is_sorted = systems == CrystalSystem.ORTHORHOMBIC
+        true[is_sorted, :3], has_axes = np.sort(true[is_sorted, :3]), has_axes | is_sorted
+    counts = _IS_FREE[systems]
+    counts[:, :6] &= np.asarray(has_axes | (systems > CrystalSystem.ORTHORHOMBIC))[:, None]
+    counts &= ((case_array[:, 2] == systems) & np.isclose(atoms, table["n_atoms"], 1e-3))[:, None]
+    errors = np.abs(np.log(predicted / true))
+    errors[:, 3:6] = np.abs(predicted - true)[:, 3:6] / DEGREES_PER_UNIT
+    return np.reshape(spreads, (-1, 7, N_SPREADS)), np.log(errors + 1e-5), counts, case_array
+
+
+def _fit_widths(
+    widths: np.ndarray,
+    classes: range | list[int],
+    spreads: np.ndarray,
+    errors: np.ndarray,
+    counts: np.ndarray,
+    cases: np.ndarray,
+) -> None:
+    """Quantile regression gives the slopes, and a conformal quantile the intercept.
+
+    That quantile is the narrowest group's that has enough cells: the parameter's in its class and
+    system, the class's, or all.
+    """
     for kind, (index, level) in product(_KINDS, enumerate(LEVELS)):
-        used = is_free[systems] & np.isin(np.arange(7), kind)
+        used = counts & np.isin(np.arange(7), kind)
         if used.any(axis=1).sum() < FEWEST_CELLS:
             continue
-        slopes = _quantile_slopes(terms[used], errors[used], level)
-        excess = errors - terms @ slopes
-        for system, parameter in product(CrystalSystem, kind):
-            own = excess[used[:, parameter] & (systems == system), parameter]
-            sample = own if len(own) * (1 - level) >= _OWN_QUANTILE_FROM else excess[used]
+        slopes = _quantile_slopes(spreads[used], errors[used], level)
+        excess = errors - spreads @ slopes
+        for own_class, system, parameter in product(classes, CrystalSystem, kind):
+            in_class = cases[:, 0] == own_class
+            own = excess[used[:, parameter] & in_class & (cases[:, 2] == system), parameter]
+            sample = (
+                own
+                if len(own) * (1 - level) >= _OWN_QUANTILE_FROM
+                else excess[used & in_class[:, None]]
+            )
+            sample = sample if len(sample) >= FEWEST_CELLS else excess[used]
             conformal = min(1.0, level * (len(sample) + 1) / len(sample))
-            widths[system, parameter, index] = [*slopes, np.quantile(sample, conformal)]
-    return widths
-
-
-def _residuals(
-    model: Model, table: pd.DataFrame, with_group: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The width's terms (cell, 7, 4), the log of each error (cell, 7), and the systems."""
-    terms, cells = np.zeros((len(table), 7, 4)), np.zeros((len(table), 7))
-    pairs = zip(requests(table, "crystal_system", with_z=True), table["space_group"], strict=True)
-    for i, (fields, group) in enumerate(pairs):
-        query = read_query(fields, model)
-        estimator = Estimator(query, query.system or 0, fields["z"], model)
-        cells[i], terms[i, :, :3], terms[i, :, 3] = estimator.best(group * with_group)
-    true = true_cells(table, in_setting=with_group)
-    errors = np.abs(np.log(cells / true))
-    errors[:, 3:6] = np.abs(cells - true)[:, 3:6] / DEGREES_PER_UNIT
-    return terms, np.log(errors + 1e-5), table["system"].to_numpy()
+            widths[own_class, system, parameter, index] = [*slopes, np.quantile(sample, conformal)]
 
 
 def _quantile_slopes(terms: np.ndarray, errors: np.ndarray, level: float) -> np.ndarray:
@@ -109,28 +142,50 @@ def _quantile_slopes(terms: np.ndarray, errors: np.ndarray, level: float) -> np.
         loss = softness * (np.logaddexp(0, -over) + level * over).mean()
         return loss, design.T @ (expit(-over) - level) / len(errors)
 
-    start = np.array([0.1, 0.3, 0.1, 0.1, np.quantile(errors, level)])
-    bounds = [(0, 1.5)] * 4 + [(None, None)]  # more doubt never narrows an interval
-    return minimize(pinball, start, jac=True, bounds=bounds).x[:4]
+    start = np.r_[np.full(N_SPREADS, 0.2), np.quantile(errors, level)]
+    bounds = [(0, 1.5)] * N_SPREADS + [(None, None)]  # more doubt never narrows an interval
+    return minimize(pinball, start, jac=True, bounds=bounds).x[:N_SPREADS]
 
 
-def _fit_curves(predictor: Predictor, table: pd.DataFrame) -> np.ndarray:
-    curves = np.tile(_IDENTITY, (2, N_MODES, 1))
-    for given, with_z in product((None, "crystal_system", "space_group"), (False, True)):
+def _fit_curves(curves: np.ndarray, predictor: Predictor, table: pd.DataFrame) -> None:
+    for given, with_z in _GIVENS:
         answers = Answers(predictor, table, given, with_z=with_z, top_k=5, most=_CURVE_CELLS)
         mode = mode_of(given is not None, given == "space_group", with_z)
         curves[CANDIDATE, mode] = _fit_curve(*answers.candidate_outcomes())
         if given is None or not with_z:
             curves[INFERENCE, mode] = _fit_curve(*answers.inference_outcomes())
-    return curves
+
+
+def _fit_structure_curves(curves: np.ndarray, model: Model, table: pd.DataFrame) -> None:
+    """A structure is right if it is in the true one's family, with the elements on like sites.
+
+    A type that only one other compound has counts as missed: without this one, it would not exist.
+    """
+    table = table[table["sites"].notna()]
+    for given, with_z in _GIVENS:
+        rows = asked_rows(
+            table, given, with_z=with_z, most=_STRUCTURE_CELLS // (1 + 2 * bool(given))
+        )
+        raw, right = [], []
+        asked = requests(rows, given, with_z=with_z)
+        for request, index, roles in zip(asked, rows["type"], rows["roles"], strict=True):
+            queries, reduced, _ = read_queries([request], model, StructuresRequest)
+            true = None
+            if index != NO_TYPE and model.types.compounds[index] > 2:
+                true = model.types.structure_key(index, np.argsort(roles[roles >= 0]).tolist())
+            for found in find_structures(queries[0], reduced, model) if reduced else []:
+                raw.append(found.cell.chance)
+                right.append(found.key == true)
+        mode = mode_of(given is not None, given == "space_group", with_z)
+        curves[STRUCTURE, mode] = _fit_curve(np.array(raw), np.array(right))
 
 
 def _fit_curve(raw: np.ndarray, right: np.ndarray) -> np.ndarray:
     terms = np.array([probability_terms(share) for share in raw]).reshape(-1, 3)
 
     def log_loss(line: np.ndarray) -> tuple[float, np.ndarray]:
-        logits, away = terms @ line, line - _IDENTITY
+        logits, away = terms @ line, line - IDENTITY
         loss = (np.logaddexp(0, logits) - right * logits).sum() + away @ away
         return loss, terms.T @ (expit(logits) - right) + 2 * away
 
-    return minimize(log_loss, _IDENTITY, jac=True, bounds=[(0.1, 5), (0.1, 5), (None, None)]).x
+    return minimize(log_loss, IDENTITY, jac=True, bounds=[(0.1, 5), (0.1, 5), (None, None)]).x

@@ -42,6 +42,11 @@ def _element_data() -> tuple[np.ndarray, np.ndarray]:
     return np.nan_to_num(properties), np.nan_to_num(volumes, nan=np.nanmedian(volumes))
 
 
+def element_properties() -> np.ndarray:
+    """`ElementTable.properties`, which no fit changes."""
+    return _element_data()[0]
+
+
 def _robust_fit(fractions: np.ndarray, volumes: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """One volume for each element, by relative error, with outliers' pull bounded."""
     fitted = prior

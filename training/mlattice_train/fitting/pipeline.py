@@ -1,21 +1,25 @@
-"""The whole of a fit: clean, fit, calibrate, score."""
+"""The whole of a fit: clean, fit, calibrate, score, and fit on everything."""
 
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mlattice import Predictor
 from mlattice.errors import MlatticeError
 from mlattice.model import store
 from mlattice.model.model import Model
-from mlattice_train.fitting.calibration import FEWEST_CELLS, calibrate, usable
-from mlattice_train.fitting.parts import fit_parts
-from mlattice_train.scoring import score
-from mlattice_train.table import Report, percentile_of
+from mlattice_train.fitting.calibration import FEWEST_CELLS, calibrate
+from mlattice_train.fitting.extension import add_cells
+from mlattice_train.fitting.parts import fit_networks, grow_forests, learn_types, with_networks
+from mlattice_train.scoring import Scores, score
+from mlattice_train.table import Report
+from mlattice_train.tables.splits import families, percentile_of
 from mlattice_train.tables.volumes import plausible_cells
 
-_CALIBRATION_PERCENT = 20
+_CALIBRATION_PERCENT, _SMALL_TABLE_PERCENT = 8, 20
+_SMALL_TABLE = 20_000
 
 
 def drop_non_crystals(table: pd.DataFrame, report: Report) -> pd.DataFrame:
@@ -23,57 +27,91 @@ def drop_non_crystals(table: pd.DataFrame, report: Report) -> pd.DataFrame:
     return plausible_cells(table, store.load().elements, report)
 
 
-def fit_calibrated(table: pd.DataFrame, seed: int, report: Report) -> Model:
-    """A model of all of `table`, calibrated by a first fit that sets some compounds aside."""
-    aside = table["compound"].map(lambda key: percentile_of(key, f"calibration {seed}"))
-    is_aside = aside < _CALIBRATION_PERCENT
-    first = None
-    if FEWEST_CELLS <= is_aside.sum() < len(table):
-        report(f"Fitting on {(~is_aside).sum():,} cells, to calibrate on {is_aside.sum():,} others")
-        first = fit_parts(table[~is_aside], seed)
-    report(f"Fitting on {len(table):,} cells")
-    model = fit_parts(table, seed)
-    return _calibrated(model, first, table[is_aside], report) if first else model
+def set_aside(table: pd.DataFrame, seed: int) -> pd.Series:
+    """The rows to calibrate on. Compounds with no computed cell are few, so twice as many go."""
+    percentile = families(table).map(lambda key: percentile_of(key, f"calibration {seed}"))
+    has_computed = table["compound"].isin(table["compound"][table["target"] == "dft"])
+    percent = np.where(has_computed, 1, 2) * _CALIBRATION_PERCENT
+    is_aside = percentile < (percent if len(table) > _SMALL_TABLE else _SMALL_TABLE_PERCENT)
+    return is_aside & (FEWEST_CELLS <= is_aside.sum() < len(table))
 
 
-def _calibrated(model: Model, earlier: Model, unseen: pd.DataFrame, report: Report) -> Model:
-    """`model` with the calibration of `earlier`, a fit without the compounds in `unseen`."""
-    n = len(usable(earlier, unseen))
-    report(f"Calibrating on {n:,} cells")
-    training = model.manifest["training"] | {"calibration_cells": n * (n >= FEWEST_CELLS)}
-    return replace(
-        model,
-        calibration=calibrate(earlier, unseen),
-        manifest=model.manifest | {"training": training},
+def fit_calibrated(
+    table: pd.DataFrame, seed: int, report: Report, fewest_compounds: int = 2
+) -> Model:
+    """A model of all of `table`. The compounds that calibrate it join its leaves afterwards."""
+    report(f"Learning structure types from {table['sites'].notna().sum():,} cells with sites")
+    types, table = learn_types(table, fewest_compounds)
+    is_aside = set_aside(table, seed)
+    report(f"Growing forests on {(~is_aside).sum():,} cells")
+    forests = grow_forests(table[~is_aside], types, seed)
+    report("Fitting the networks")
+    model = with_networks(forests, *fit_networks(forests, seed))
+    del forests
+    if is_aside.any():
+        report(f"Calibrating on {is_aside.sum():,} other cells")
+        model = replace(model, calibration=calibrate(model, table[is_aside]))
+    model.manifest["training"]["calibration_cells"] = int(is_aside.sum())
+    return add_cells(model, table[is_aside])
+
+
+def score_unseen(model: Model, table: pd.DataFrame, crystals: pd.DataFrame) -> Scores:
+    """The scores on `table`. Its measured cells are scored with its computed `crystals` known."""
+    scores = score(Predictor(model), table[table["target"] == "dft"])
+    measured = table[table["target"] == "measured"]
+    if len(measured):
+        informed = add_cells(model, crystals[crystals["target"] == "dft"])
+        scores |= score(Predictor(informed), measured)
+    return scores
+
+
+def regrown(model: Model, table: pd.DataFrame, seed: int, fewest_compounds: int) -> Model:
+    """`model`'s networks and calibration, over new types and forests of `table`."""
+    types, table = learn_types(table, fewest_compounds)
+    grown = with_networks(
+        grow_forests(table, types, seed), model.cell_network, model.symmetry_network
     )
+    grown.manifest["training"]["calibration_cells"] = model.manifest["training"][
+        "calibration_cells"
+    ]
+    return replace(grown, calibration=model.calibration)
 
 
-def fit(table: pd.DataFrame, seed: int, report: Report, *, train_only: bool = False) -> Model:
-    """A model of `table`, with the scores of a fit on its `train` rows alone."""
+def fit(
+    table: pd.DataFrame,
+    seed: int,
+    report: Report,
+    *,
+    train_only: bool = False,
+    fewest_compounds: int = 2,
+) -> Model:
+    """A model of `table`, with the scores of a fit on its `train` rows alone.
+
+    It keeps the structure types that `fewest_compounds` share.
+    """
     crystals = drop_non_crystals(table, report)
     is_test = crystals["split"] == "test"
     train, test = crystals[~is_test], crystals[is_test]
     scores: dict[str, Any] = {"note": "Not scored: the tables have no train rows or no test rows."}
     if train.empty and train_only:
         raise MlatticeError("No cell is in the train split.")
-    if train.empty or test.empty:
-        model = fit_calibrated(crystals, seed, report)
-    else:
-        model = fit_calibrated(train, seed, report)
+    model = fit_calibrated(crystals if train.empty else train, seed, report, fewest_compounds)
+    if len(train) and len(test):
         # Where the tables mark void cells themselves, scores follow their marks and not our rule.
         scored = table[(table["split"] == "test") & ~table["void"]] if table["void"].any() else test
         report(f"Scoring on {len(scored):,} test cells")
         scores = {
             "note": "Scores of a fit on the train split alone, on the test split.",
-            **score(Predictor(model), scored),
+            **score_unseen(model, scored, test),
         }
         if not train_only:
-            report(f"Fitting on all {len(crystals):,} cells")
-            model = _calibrated(fit_parts(crystals, seed), model, test, report)
-            scores["note"] += " This model was then fitted on both splits."
-    training = {"calibration_cells": 0} | model.manifest["training"]
-    training |= {"splits": ["train"] if train_only else sorted(set(crystals["split"]))}
-    training |= {"cells_left_out": len(table) - len(crystals)}
+            report(f"Growing forests on all {len(crystals):,} cells")
+            model = regrown(model, crystals, seed, fewest_compounds)
+            scores["note"] += " This model's forests were then grown on both splits."
+    training = model.manifest["training"] | {
+        "splits": ["train"] if train_only else sorted(set(crystals["split"])),
+        "cells_left_out": len(table) - len(crystals),
+    }
     if not training["calibration_cells"]:
         report(
             "Too few cells to calibrate on: intervals are wide, and probabilities are raw votes."

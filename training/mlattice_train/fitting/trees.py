@@ -1,17 +1,19 @@
 """Fits trees with scikit-learn and LightGBM, and packs them as the service walks them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import lightgbm
 import numpy as np
 from joblib import cpu_count
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.tree import ExtraTreeRegressor
 
 from mlattice.model import features
 from mlattice.model.trees import BIN_SHIFT, LEFT_SHIFT, ROW_SHIFT
 
-TREES_PER_ROUND = 8
+_GROWN_SHARE = 0.7
+"""Of the trees, that are grown on a compound. The others find its neighbours as if it were new."""
 BOOSTED_TREES = 380
 _BOOSTED_LEAVES = 383
 
@@ -34,58 +36,74 @@ class Binned:
                 levels = np.unique(np.r_[frequent, spread, 0])
             self.values[feature, : len(levels)] = levels
         self.edges = (self.values[:, :-1] + self.values[:, 1:]) / 2
-        self.bins = np.array([features.to_bins(self.edges, row) for row in x])
+        self.bins = features.to_bins(self.edges, x)
 
 
 def _pack(
-    n_items: int, feature: np.ndarray, last_bin: np.ndarray, left: np.ndarray, size: np.ndarray
+    feature: np.ndarray, last_bin: np.ndarray, left: np.ndarray, held: np.ndarray
 ) -> np.ndarray:
-    """One tree's slots, from its nodes in preorder. `left` is 0 in a leaf."""
-    owned = np.where(left > 0, 1, size - 1)
+    """One tree's slots, from its nodes in preorder.
+
+    `left` counts the items that a split sends left, and `held` those in a leaf. Else they are 0.
+    """
+    owned = np.where(left > 0, 1, held - 1)
     places = np.cumsum(owned) - owned
-    slots = np.zeros(n_items, np.int64)
+    slots = np.zeros(held.sum(), np.int64)
     slots[places[left > 0]] = (feature | last_bin << BIN_SHIFT | left << LEFT_SHIFT)[left > 0]
     return slots
 
 
-def pack_tree(tree: Any, x: np.ndarray, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The slots of a scikit-learn tree that was fitted on `x`, the `columns` of the features."""
-    nodes = tree.tree_
-    size = nodes.n_node_samples.astype(np.int64)
-    left = np.where(nodes.children_left >= 0, size[nodes.children_left], 0)
+def pack_tree(
+    tree: Any, x: np.ndarray, rows: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> np.ndarray:
+    """The slots of a scikit-learn tree that holds `rows`, whose features' `columns` are `x`."""
+    nodes, leaves = tree.tree_, tree.apply(x, check_input=False)
+    held = np.bincount(leaves, minlength=nodes.node_count)
+    before = np.cumsum(held) - held
+    left = before[nodes.children_right] - before[nodes.children_left]
     feature = columns[np.maximum(nodes.feature, 0)]
     last_bin = np.zeros_like(left)
     for column in np.unique(feature):
         own = feature == column
         last_bin[own] = np.searchsorted(values[column], nodes.threshold[own], side="right") - 1
-    rows = np.argsort(tree.apply(x), kind="stable")
-    return _pack(len(x), feature, last_bin, left, size) | rows << ROW_SHIFT
+    return (
+        _pack(feature, last_bin, left, held) | rows[np.argsort(leaves, kind="stable")] << ROW_SHIFT
+    )
+
+
+def draw_growers(n_compounds: int, n_trees: int, rng: np.random.Generator) -> np.ndarray:
+    """For each compound, a bit for each tree that is grown on it."""
+    pattern = np.arange(n_trees) < round(_GROWN_SHARE * n_trees)
+    return rng.permuted(np.tile(pattern, (n_compounds, 1)), axis=1) @ (1 << np.arange(n_trees))
 
 
 def grow_forest(
     binned: Binned,
     rows: np.ndarray,
-    draw_targets: Callable[[], np.ndarray],
-    weights: np.ndarray | None,
-    n_trees: int,
-    rng: np.random.Generator,
+    draw_targets: Callable[[np.random.Generator], np.ndarray],
+    weights: np.ndarray,
+    growers: np.ndarray,
+    seeds: Sequence[np.random.Generator],
 ) -> Iterator[np.ndarray]:
-    """Each tree's slots. Targets are random codes, drawn anew for each round of trees."""
+    """The slots of a tree for each seed. It is grown on its bit of `growers`, and holds all rows.
+
+    Targets are random codes, drawn anew for each tree.
+    """
     x = binned.values[_FOREST_COLUMNS, binned.bins[rows][:, _FOREST_COLUMNS]]
     x, by_column = np.ascontiguousarray(x), np.asfortranarray(x)
-    for _ in range(n_trees // TREES_PER_ROUND):
-        targets = draw_targets()
+
+    def grow(index: int, rng: np.random.Generator) -> np.ndarray:
+        targets, is_grown = draw_targets(rng), growers >> index & 1
         varying = targets[:, np.ptp(targets, axis=0) > 1e-9]
-        forest = ExtraTreesRegressor(
-            TREES_PER_ROUND,
-            min_samples_split=3,
-            max_features=0.2,
-            n_jobs=cpu_count(),
-            random_state=int(rng.integers(2**31)),
+        tree = ExtraTreeRegressor(
+            min_samples_split=3, max_features=0.2, random_state=int(rng.integers(2**31))
         )
-        forest.fit(by_column, varying if varying.shape[1] > 1 else targets, weights)
-        for tree in forest.estimators_:
-            yield pack_tree(tree, x, _FOREST_COLUMNS, binned.values)
+        own_weights = weights * is_grown if is_grown.any() else weights
+        tree.fit(by_column, varying if varying.shape[1] > 1 else targets, own_weights)
+        return pack_tree(tree, x, rows, _FOREST_COLUMNS, binned.values)
+
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        yield from pool.map(grow, range(len(seeds)), seeds)
 
 
 def boost(bins: np.ndarray, target: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -102,14 +120,14 @@ def boost(bins: np.ndarray, target: np.ndarray, seed: int) -> tuple[np.ndarray, 
         "seed": seed,
         "deterministic": True,
         "force_col_wise": True,
-        "num_threads": cpu_count(),
+        "num_threads": 1,  # its threads wait by spinning, which crawls on a shared machine
         "verbosity": -1,
     }
     inputs = bins.astype(np.float32)
     inputs[:, features.COUNTS_HASH : features.FAMILY] = 0  # hashes have no order
     if len(target) < 100:  # so few cells leave nothing to learn beyond the linear model
         return pack_boosted([{"tree_structure": {"leaf_value": float(np.median(target))}}])
-    booster = lightgbm.train(settings, lightgbm.Dataset(inputs, target), BOOSTED_TREES)
+    booster = lightgbm.train(settings, lightgbm.Dataset(inputs, target.copy()), BOOSTED_TREES)
     return pack_boosted(booster.dump_model()["tree_info"])
 
 
@@ -121,16 +139,17 @@ def pack_boosted(trees: list[dict[str, Any]]) -> tuple[np.ndarray, np.ndarray]:
         nodes: list[list[int]] = []
         leaves: list[float] = []
         _flatten(tree["tree_structure"], nodes, leaves)
-        slots[index] = _pack(_BOOSTED_LEAVES, *np.array(nodes).T)
+        slots[index, : len(leaves)] = _pack(*np.array(nodes).T)
         values[index, : len(leaves)] = leaves
     return slots, values
 
 
 def _flatten(node: dict[str, Any], nodes: list[list[int]], leaves: list[float]) -> None:
     """Append LightGBM's `node` and those below it in preorder, as rows for `_pack`."""
-    row = [node.get("split_feature", 0), int(node.get("threshold", 0)), 0, 1]
+    row = [node.get("split_feature", 0), int(node.get("threshold", 0)), 0, 0]
     nodes.append(row)
     if "leaf_value" in node:
+        row[3] = 1
         leaves.append(node["leaf_value"])
         return
     before = len(leaves)

@@ -34,7 +34,7 @@ def with_splits(table: pd.DataFrame, report: Report) -> pd.DataFrame:
             f"The first is {first['formula']} ({place_of(first['source'], first['line'])})."
         )
     if split.isna().any():
-        family = _families(table)
+        family = families(table)
         split = split.where(split.notna(), _stated_by_any(split, family))
         is_test = family[split.isna()].map(percentile_of) < TEST_PERCENT
         split = split.where(split.notna(), is_test.map({True: "test", False: "train"}))
@@ -47,7 +47,7 @@ def _stated_by_any(split: pd.Series, keys: pd.Series) -> pd.Series:
     return pd.Series(None, split.index, object).mask(in_test, "test").mask(in_train, "train")
 
 
-def _families(table: pd.DataFrame) -> pd.Series:
+def families(table: pd.DataFrame) -> pd.Series:
     """The compound; or, as one solid solution gives away its neighbours, its set of elements."""
     is_fractional = (table["z"] % 1 > 0) | table["parsed"].map(lambda formula: not formula.is_whole)
     is_solution = table["compound"].isin(table["compound"][is_fractional])

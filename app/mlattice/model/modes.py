@@ -1,0 +1,291 @@
+"""From weighted proposals to distinct cells: the modes of their mixture, each in a space group.
+
+The answer is the heaviest mode. A mean or median of two structure types is no real cell.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlattice.crystal.cell import DEGREES_PER_UNIT, HIT_EDGE, build_cell
+from mlattice.crystal.frames import ORTHORHOMBIC, to_setting_of
+from mlattice.crystal.handedness import EITHER_HAND
+from mlattice.jit import compiled
+from mlattice.model.comparison import Queries
+from mlattice.model.forest import NOBODY, PART
+from mlattice.model.occupancy import worst_inferred
+from mlattice.model.proposals import ANGLE_WIDTH, VOLUME, VOLUME_WIDTH, Evidence, on_lattice_axes
+
+# The columns of a found cell: a … gamma and the volume come first.
+GROUP, CHANCE, OCCUPANCY, GENERATION, CONFIRMED = range(7, 12)
+"""`GROUP` is 0 if no neighbour's can hold the atoms. `GENERATION` is -1 unless it is recalled."""
+N_SPREADS = 4
+
+_REACH = 1.7 * HIT_EDGE  # a proposal adds to the density of others within this distance
+_STEPS = 3  # of Weiszfeld's iteration for a mode's centre
+_SOFTNESS = 0.01  # within this distance, that centre is a mean; beyond it, a median
+_OTHER_MODES = 0.5  # what they count for the heaviest mode's volume
+_OTHER_GROUPS = 0.05  # what a mode's members of other groups count, after the first cell
+_REPEAT_WORTH = 0.3  # of a cell's own chance, beside that of a new shape and of a new group
+_SPREAD_FLOOR = 2e-4
+_SHORTEST_PREDICTED = 2.2  # Å
+_FLATTEST = 0.2  # of the product of its edges, that a cell's volume must reach
+
+
+class Found(NamedTuple):
+    """The distinct cells of n queries, in their groups' standard settings, the best first."""
+
+    cells: np.ndarray  # (n, cell, column); `CHANCE` is 0 past the last
+    spreads: np.ndarray  # (n, 7, N_SPREADS): see `_set_spreads`, about the first cell
+
+
+def find_cells(queries: Queries, evidence: Evidence, cells: np.ndarray, most: np.ndarray) -> Found:
+    """Up to `most[i]` cells for each query, chosen to cover different shapes and groups."""
+    return Found(
+        *_find_cells(
+            queries.cells, queries.searches, cells, evidence.neighbours.rows, *evidence.proposals,
+            evidence.seats, evidence.recalled, most,
+        )
+    )  # fmt: skip
+
+
+@compiled
+def _find_cells(
+    queries: np.ndarray,
+    searches: np.ndarray,
+    cells: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    widths: np.ndarray,
+    weights: np.ndarray,
+    confidence: np.ndarray,
+    seats: np.ndarray,
+    recalled: np.ndarray,
+    most: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    n, k = rows.shape
+    longest = 1
+    for wanted in most:
+        longest = max(longest, wanted)
+    found, spreads = np.zeros((n, longest, 12)), np.zeros((n, 7, N_SPREADS))
+    groups, members = np.empty(k, np.int64), np.empty(k, np.float32)
+    for i in range(n):
+        query, system = queries[i], searches[i, PART]
+        for j in range(k):
+            is_seated = rows[i, j] != NOBODY and seats[i, j] >= worst_inferred(
+                query, recalled[i, j]
+            )
+            groups[j] = query.group or EITHER_HAND[cells[rows[i, j]].group] * is_seated
+        modes = _modes(values[i], weights[i], rows[i], k if most[i] > 1 else 1)
+        leaders, chances = _choose(modes, groups, weights[i], query.group > 0, most[i])
+        for place, leader in enumerate(leaders):
+            for j in range(k):
+                members[j] = (weights[i, j, 0] + 1e-12) * (modes[j] == modes[leader])
+                members[j] *= _OTHER_GROUPS if place and groups[j] != groups[leader] else 1.0
+            point = centre(values[i], widths[i], members)
+            if recalled[i, leader]:
+                point = values[i, leader].copy()
+            elif place == 0:
+                for j in range(k):
+                    members[j] = members[j] or weights[i, j, 0] * _OTHER_MODES
+                point[VOLUME] = _median_volume(values[i], members)
+            like = cells[rows[i, _setting_giver(cells, rows[i], modes, members, leader, query)]]
+            if place == 0:
+                _set_spreads(
+                    values[i], widths[i], weights[i], point, like, query, system, spreads[i]
+                )
+            cell, own = found[i, place], cells[rows[i, leader]]
+            for axis, value in enumerate(to_cell(point, like, query, system)):
+                cell[axis] = value
+            cell[GROUP], cell[OCCUPANCY] = own.group * (groups[leader] > 0), seats[i, leader]
+            cell[CHANCE] = max(chances[place] * confidence[i, 0], 1e-9)
+            cell[CONFIRMED] = own.confirmed * recalled[i, leader]
+            cell[GENERATION] = own.generation if recalled[i, leader] else -1
+    return found, spreads
+
+
+@compiled
+def to_cell(point: np.ndarray, like: Any, query: Any, system: int) -> np.ndarray:
+    """A proposal as a … gamma and the volume, in the setting of the training cell `like`."""
+    if on_lattice_axes(query, system):
+        to_setting_of(point, like.shape, system)
+    volume = math.exp(point[VOLUME] + query.log_atoms)
+    shortest = min(_SHORTEST_PREDICTED, 0.8 * volume ** (1 / 3))
+    for _ in range(30):  # a shape from a far larger cell can be too thin for this one
+        cell = build_cell(point, volume, system)
+        if (
+            min(cell[0], cell[1], cell[2]) >= shortest
+            and cell[6] > _FLATTEST * cell[0] * cell[1] * cell[2]
+        ):
+            break
+        for axis in range(6):
+            point[axis] = 0.9 * point[axis] + (0 if axis < 3 else 0.1 * 90 / DEGREES_PER_UNIT)
+    return cell
+
+
+@compiled
+def _modes(values: np.ndarray, weights: np.ndarray, rows: np.ndarray, most: int) -> np.ndarray:
+    """Each proposal's mode, numbered from the densest; -1 if it is in none of the first `most`."""
+    k = len(rows)
+    cells = np.empty((6, k), np.float32)  # log edges with the volume in them, and angles
+    for j in range(k):
+        for axis in range(6):
+            cells[axis, j] = values[j, axis] + (values[j, VOLUME] / 3 if axis < 3 else 0)
+    gaps, left = np.zeros((k, k), np.float32), np.empty(k, np.float32)
+    for j in range(k):
+        left[j] = (weights[j, 0] + 1e-12) * (rows[j] != NOBODY)
+        for axis in range(6):
+            for other in range(k):
+                gaps[j, other] = max(gaps[j, other], abs(cells[axis, other] - cells[axis, j]))
+    modes = np.full(k, -1)
+    for mode in range(most):
+        best, densest = -1, np.float32(0)
+        for seed in range(k):
+            density = np.float32(0)
+            for j in range(k):
+                density += left[j] * max(np.float32(_REACH**2) - gaps[seed, j] ** 2, np.float32(0))
+            if left[seed] and density > densest:
+                best, densest = seed, density
+        if best < 0:
+            break
+        for j in range(k):
+            if left[j] and gaps[best, j] <= HIT_EDGE:
+                modes[j], left[j] = mode, 0
+    return modes
+
+
+@compiled
+def _choose(
+    modes: np.ndarray, groups: np.ndarray, weights: np.ndarray, has_group: bool, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For up to `most` pairs of a mode and a group: its heaviest member, and its weight.
+
+    The first is in the heaviest mode. Each next one adds the most in a new shape or a new group.
+    """
+    k = len(modes)
+    of_mode, of_group, joint = np.zeros(k), np.zeros(k), np.zeros(k)
+    is_open = modes >= 0
+    for j in range(k):
+        for other in range(k if is_open[j] else 0):
+            same_mode, same_group = modes[other] == modes[j], groups[other] == groups[j]
+            of_mode[j] += weights[other, 0] * same_mode
+            of_group[j] += weights[other, 1] * (same_group and groups[j] > 0 and not has_group)
+            joint[j] += weights[other, 0] * (same_mode and same_group)
+    leaders, chances = np.empty(most, np.int64), np.empty(most)
+    for place in range(most):
+        best, most_worth = -1, -math.inf
+        for j in range(k):
+            if is_open[j] and (groups[j] > 0 if place else modes[j] == 0):
+                worth = of_mode[j] + of_group[j] + _REPEAT_WORTH * joint[j] + 1e-3 * weights[j, 0]
+                worth -= groups[j] == 0
+                if worth > most_worth:
+                    best, most_worth = j, worth
+        if best < 0:
+            return leaders[:place], chances[:place]
+        leaders[place], chances[place] = best, joint[best]
+        for j in range(k):
+            same_mode, same_group = modes[j] == modes[best], groups[j] == groups[best]
+            of_mode[j], of_group[j] = of_mode[j] * (not same_mode), of_group[j] * (not same_group)
+            is_open[j] &= not (same_mode and same_group)
+    return leaders, chances
+
+
+@compiled
+def centre(values: np.ndarray, widths: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """A softened median of the proposals, by their weights `members` and their precision.
+
+    It is a weighted mean of them, so its angles always make a possible cell.
+    """
+    point = np.zeros(7, np.float32)
+    for step in range(_STEPS + 1):
+        moments, total = np.zeros(7), 0.0
+        for j in range(len(members)):
+            if members[j] > 0:
+                squared = 0.0
+                for axis in range(7 if step else 0):
+                    squared += (values[j, axis] - point[axis]) ** 2 * (1 if axis < 6 else 1 / 3)
+                width = widths[j, 0] + widths[j, 1] + widths[j, 2]
+                pull = members[j] / (width * math.sqrt(squared + (2 * _SOFTNESS) ** 2))
+                total += pull
+                for axis in range(7):
+                    moments[axis] += pull * values[j, axis]
+        for axis in range(7):
+            point[axis] = moments[axis] / total
+    return point
+
+
+@compiled
+def _median_volume(values: np.ndarray, weights: np.ndarray) -> float:
+    volume = 0.0
+    for step in range(_STEPS + 1):
+        moment = total = 0.0
+        for j in range(len(weights)):
+            gap = (values[j, VOLUME] - volume) * (step > 0)
+            pull = weights[j] / math.sqrt(gap * gap + (3 * _SOFTNESS) ** 2)
+            moment, total = moment + pull * values[j, VOLUME], total + pull
+        volume = moment / total
+    return volume
+
+
+@compiled
+def _setting_giver(
+    cells: np.ndarray,
+    rows: np.ndarray,
+    modes: np.ndarray,
+    weights: np.ndarray,
+    leader: int,
+    query: Any,
+) -> int:
+    """The neighbour that best shows the standard setting of the `leader`'s cell and group."""
+    group = query.group or EITHER_HAND[cells[rows[leader]].group]
+    best, highest = leader, -1.0
+    for j in range(len(rows)):
+        if rows[j] != NOBODY:
+            cell = cells[rows[j]]
+            is_standard = cell.standard and EITHER_HAND[cell.group] == group
+            score = 4.0 * (modes[j] == modes[leader]) + 2.0 * is_standard + weights[j]
+            if score > highest:
+                best, highest = j, score
+    return best
+
+
+@compiled
+def _set_spreads(
+    values: np.ndarray,
+    widths: np.ndarray,
+    weights: np.ndarray,
+    point: np.ndarray,
+    like: Any,
+    query: Any,
+    system: int,
+    spreads: np.ndarray,
+) -> None:
+    """How far the proposals lie from `point`, for each log edge, angle and the log volume.
+
+    The columns are logs of means of the distance plus the width (harmonic, arithmetic and
+    quadratic), and of the width alone. Orthorhombic edges ascend unless a group is given.
+    """
+    in_setting = on_lattice_axes(query, system) and (query.group > 0 or system != ORTHORHOMBIC)
+    middle, value = point.copy(), np.empty(7, np.float32)
+    if in_setting:
+        to_setting_of(middle, like.shape, system)
+    for j in range(len(weights)):
+        weight = weights[j, 0]
+        if weight < 1e-4:
+            continue
+        for axis in range(7):
+            value[axis] = values[j, axis]
+        if in_setting:
+            to_setting_of(value, like.shape, system)
+        for axis in range(7):
+            size = (value[VOLUME] - middle[VOLUME]) / 3 if axis < 3 else 0.0
+            width = widths[j, axis if axis < 3 else ANGLE_WIDTH if axis < 6 else VOLUME_WIDTH]
+            gap = abs(value[axis] - middle[axis] + size) + width + _SPREAD_FLOOR
+            spreads[axis, 0] += weight / gap
+            spreads[axis, 1] += weight * gap
+            spreads[axis, 2] += weight * gap * gap
+            spreads[axis, 3] += weight * width
+    for axis in range(7):
+        for column, power in enumerate((-1.0, 1.0, 0.5, 1.0)):
+            spreads[axis, column] = power * math.log(spreads[axis, column])

@@ -1,0 +1,79 @@
+"""How a cell's atoms can sit on a space group's positions: in order, on shared sites, or not."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mlattice.crystal import wyckoff
+from mlattice.jit import compiled
+from mlattice.model.cells import HYDROGEN
+
+MISFIT, VACANT, SHARED, ORDERED = range(4)
+"""From worst to best. `SHARED` sites are full, as far as the counts can tell."""
+
+_FULL = 0.97  # a kind of site this full, or as much overfull, is full: counts are rounded
+_FULLEST_OF_FRACTIONAL = 0.8  # with fractional counts, some kind of site is at least this full
+_EMPTIEST_OF_WHOLE = 0.74  # with whole counts, one kind is full, and none is emptier than this
+_FEWEST_ATOMS = 0.05  # a kind of site with fewer is an impurity
+
+
+def occupancy(group: int, counts: np.ndarray, query: Any, z: float) -> int:
+    """How `z` times `counts`, which the `CELL` record `query` describes, sit in `group`."""
+    return seat(wyckoff.FREE, wyckoff.FIXED, group, counts, query, z)
+
+
+@compiled
+def seat(
+    free: np.ndarray, fixed: np.ndarray, group: int, counts: np.ndarray, query: Any, z: float
+) -> int:
+    """`occupancy`, for compiled callers."""
+    is_whole = query.pattern > 0
+    if (
+        is_whole
+        and abs(z - round(z)) < 1e-6
+        and wyckoff.holds(free, fixed, group, counts, round(z))
+    ):
+        return ORDERED
+    # Diffraction often misses hydrogen, so its count proves nothing.
+    n_kinds = HYDROGEN if query.kinds[HYDROGEN] < _FULL else HYDROGEN + 1
+    places = np.zeros(n_kinds)
+    fullest, emptiest = 0.0, 1.0
+    for kind in range(n_kinds):
+        atoms = query.kinds[kind] * math.exp(query.log_atoms) * z
+        if atoms > _FEWEST_ATOMS:
+            places[kind] = max(round(atoms), math.ceil(atoms * _FULL))
+            if places[kind] > atoms / _FULL or not _holds_one(free, fixed, group, places, kind):
+                places[kind] = math.ceil(atoms * _FULL)
+            while not _holds_one(free, fixed, group, places, kind):
+                places[kind] += 1
+            fullest = max(fullest, atoms / places[kind])
+            emptiest = min(emptiest, atoms / places[kind])
+    if not is_whole:
+        return (
+            SHARED if fullest >= _FULL else VACANT if fullest >= _FULLEST_OF_FRACTIONAL else MISFIT
+        )
+    if fullest < 0.999 or emptiest < _EMPTIEST_OF_WHOLE:
+        return MISFIT
+    if not wyckoff.holds(free, fixed, group, places, 1):
+        return MISFIT
+    return SHARED if emptiest >= 0.999 else VACANT
+
+
+@compiled
+def worst_inferred(query: Any, is_recalled: bool) -> int:
+    """The worst occupancy that a space group may have when the request does not ask for it.
+
+    Computed cells are ordered. Only fractional counts, or a training cell of the very compound,
+    can say that sites are partly empty.
+    """
+    if is_recalled or query.pattern == 0:
+        return VACANT
+    return SHARED if query.measured else ORDERED
+
+
+@compiled
+def _holds_one(
+    free: np.ndarray, fixed: np.ndarray, group: int, places: np.ndarray, kind: int
+) -> bool:
+    return wyckoff.holds(free, fixed, group, places[kind : kind + 1], 1)
