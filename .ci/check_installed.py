@@ -18,7 +18,7 @@ with subprocess.Popen(command) as server:  # noqa: S603 - our own command
         transport = httpx.HTTPTransport(retries=9)  # waits up to two minutes for the port
         with httpx.Client(base_url=f"http://127.0.0.1:{port}", transport=transport) as client:
             cell = client.post("/predict", json={"formula": "NaCl"}, timeout=60).json()
-            for page in ("/", "/static/page.js", "/docs"):
+            for page in ("/", "/static/page.js", "/static/3dmol/3Dmol.es6-min.js", "/docs"):
                 client.get(page).raise_for_status()
     finally:
         server.terminate()

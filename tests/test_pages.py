@@ -70,6 +70,40 @@ def test_counts_that_were_read_as_the_cell_say_so_and_z_can_be_inferred(page, se
     expect(page.locator("#whole-cell")).to_be_hidden()
 
 
+def test_z_is_inferred_for_a_molecule_whose_counts_share_a_factor(page, server):
+    page.goto(f"{server.url}/?formula=S8")
+    expect(page.locator("#title")).to_contain_text(re.compile(r"z = (?!1$)"))
+    expect(page.locator("#whole-cell")).to_be_hidden()
+
+
+def test_a_cell_has_one_value_of_a_which_lies_in_its_interval(page, server):
+    page.goto(f"{server.url}/?formula=LiFePO4")
+    listed = page.locator("#candidates [data-label^='a ']").first.inner_text()
+    value, interval = page.locator("#parameters tbody tr").first.locator("td").all_inner_texts()
+    low, high = map(float, interval.split("–"))
+    assert value == f"{listed} Å"
+    assert low < float(listed) < high
+
+
+def test_the_kind_of_cell_can_be_chosen_and_is_kept_in_the_link(page, server, predictor):
+    page.goto(f"{server.url}/?formula=GaAs")
+    expect(page.locator("#chance")).to_contain_text("as a lab would measure")
+    page.get_by_label("Kind of cell").select_option("DFT")
+    press(page, "Predict")
+    page.reload()
+    expect(page.locator("#chance")).to_contain_text("as DFT would compute")
+    computed = predictor.answer({"formula": "GaAs", "target": "dft", "top_k": 1})
+    expect(page.locator("#parameters")).to_contain_text(f"{computed['a']:.3f} Å")
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"), [("NaCl", "A known compound"), ("Rb0.37Tl0.63Br", "New to the model")]
+)
+def test_recall_is_told_from_prediction(page, server, formula, words):
+    page.goto(f"{server.url}/?formula={formula}")
+    expect(page.locator("#known")).to_contain_text(words)
+
+
 def test_the_copied_request_runs_in_a_shell(page, server):
     page.goto(f"{server.url}/?formula=MgO&crystal_system=cubic")
     reply = subprocess.check_output(copied(page, "Copy request"), shell=True)

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks import harness
+from tests import conftest
 from tests.browsing import ask, copied, press
 from tests.serving import needs_nginx, nginx
 
@@ -52,6 +53,15 @@ def test_the_docs_page_takes_the_key_and_runs_a_request(page, address):
     page.locator("textarea.body-param__text").fill('{"formula": "KF"}')
     press(page, "Execute")
     expect(page.locator(".live-responses-table")).to_contain_text("K4F4")
+
+
+def test_a_model_of_one_kind_of_cell_answers_with_that_kind(page, locked_server):
+    page.goto(f"{locked_server.url}/?formula=KF")
+    page.get_by_label("API key").fill(conftest.KEY)
+    page.keyboard.press("Enter")
+    expect(page.locator("#chance")).to_contain_text("as DFT would compute")
+    expect(page.get_by_label("Kind of cell")).to_have_value("dft")
+    expect(page.locator("#stale")).to_be_hidden()
 
 
 def test_a_proxys_own_error_page_gives_a_message(page, prefixed, tmp_path):

@@ -46,7 +46,7 @@ def test_a_pasted_list_gives_a_row_for_each_and_a_table_to_download(page, server
 def test_a_spreadsheet_keeps_its_columns_as_text(page, server, name, content):
     page.goto(server.url)
     bring(page, name, content)
-    expect(page.locator("#rows tbody th")).to_have_text(["TiO2", "<b>Zz</b>"])
+    expect(page.locator("#rows tbody th")).to_contain_text(["TiO2", "<b>Zz</b>"])
     download = downloaded(page, "Download for Excel")
     assert download.suggested_filename == "lab-cells.xlsx"
     with download.path().open("rb") as file:
@@ -54,6 +54,14 @@ def test_a_spreadsheet_keeps_its_columns_as_text(page, server, name, content):
     assert [(cell.value, cell.data_type) for cell in samples] == [(r[0], "s") for r in SAMPLES]
     text = downloaded(page, "Download CSV").path().read_text(encoding="utf-8")
     assert [row["Sample"] for row in read_csv(text)] == ["'=1+1", "Å-2"]
+
+
+def test_a_list_has_the_chosen_kind_of_cell_and_marks_known_compounds(page, server):
+    page.goto(f"{server.url}/?target=dft")
+    ask(page, "NaCl\nRb0.37Tl0.63Br")
+    expect(page.locator("#table-read")).to_contain_text("as DFT would compute")
+    expect(page.locator("#rows tbody th")).to_have_text(["NaClknown", "Rb0.37Tl0.63Br"])
+    expect(page.locator("#rows [data-label='Space group']").first).to_contain_text("-3m")
 
 
 def test_columns_pasted_from_a_spreadsheet_stay_in_place(page, server):

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from benchmarks import formulas, harness
+from mlattice.schemas import StructuresRequest
 from mlattice.settings import Settings
 from mlattice.web.application import create_api, create_app
 from tests.serving import in_process
@@ -24,6 +25,13 @@ def test_rock_salt_from_the_bare_formula(client):
     assert set(reply) == set(schemas["Prediction"]["properties"])
     assert (reply["cell_formula"], reply["crystal_system"]) == ("Na4Cl4", "cubic")
     assert reply["a"] == pytest.approx(5.64, rel=0.02)
+
+
+def test_structures_are_those_of_the_predictor(client, predictor):
+    request = {"formula": "TiO2", "count": 2, "target": "dft"}
+    served = client.post("/structures", json=request).json()
+    assert served == predictor.answer_structures(StructuresRequest(**request))
+    assert len(served["structures"]) == 2
 
 
 def test_a_batch_answers_in_order_around_its_bad_items(client):

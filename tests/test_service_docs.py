@@ -43,7 +43,7 @@ def test_every_reply_of_every_route_has_an_example(served):
                 assert set(examples(operation["responses"]["422"])) == refused, path
 
 
-@pytest.mark.parametrize("path", ["/predict", "/predict/batch"])
+@pytest.mark.parametrize("path", ["/predict", "/predict/batch", "/structures"])
 def test_example_replies_are_what_the_service_answers(client, served, path):
     operation = served["paths"][path]["post"]
     for name, request in examples(operation["requestBody"]).items():

@@ -23,7 +23,19 @@ PREDICT = {
     **CELLS,
     "Three candidates": {"formula": "TiO2", "top_k": 3, "confidence": 0.95},
     "A solid solution": {"formula": "La0.7Sr0.3MnO3"},
+    "The computed cell": {"formula": "GaAs", "target": "dft"},
     **REFUSED,
+}
+STRUCTURES = {
+    "Two polymorphs": {"formula": "TiO2", "count": 2},
+    "Space group given, for DFT": {
+        "formula": "LiFePO4",
+        "space_group": "Pnma",
+        "target": "dft",
+        "count": 1,
+    },
+    "Shared sites": {"formula": "La0.7Sr0.3MnO3", "count": 1},
+    "Refused: too many": {"formula": "TiO2", "count": 500},
 }
 BATCH = {
     "Two formulas and a bad one": {

@@ -12,7 +12,14 @@ from mlattice.exports.candidates import candidate_seed
 from mlattice.exports.codes import CODES
 from mlattice.exports.seeds import seed_for
 from mlattice.limits import MAX_CANDIDATES
-from mlattice.schemas import BatchReply, BatchRequest, Prediction, PredictRequest
+from mlattice.schemas import (
+    BatchReply,
+    BatchRequest,
+    Prediction,
+    PredictRequest,
+    StructuresReply,
+    StructuresRequest,
+)
 from mlattice.web import batches, examples, keys, metrics, replies, scores, screening
 from mlattice.web.examples import body
 from mlattice.web.intake import GuardedRoute
@@ -47,6 +54,14 @@ def predicting(predictor: Predictor, *, needs_key: bool) -> APIRouter:
     ) -> Response:
         """Up to 10,000 requests. A bad item gets an `error`, and the others are answered."""
         return await batches.answer(predictor, batch.items, request)
+
+    @router.post("/structures", response_model=StructuresReply)
+    async def structures(
+        fields: Annotated[StructuresRequest, body(examples.STRUCTURES)],
+    ) -> Response:
+        """Ranked starting structures, each with its cell, its sites and a CIF."""
+        reply = predictor.answer_structures(fields)
+        return Response(orjson.dumps(reply), media_type="application/json")
 
     @router.post(
         "/screen",

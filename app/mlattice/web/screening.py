@@ -39,6 +39,7 @@ class Options(BaseModel):
     name: str = Field("The table", max_length=255, description="What messages call the table.")
     crystal_system: str | None = Field(None, max_length=100, description=_FOR_EACH_ROW)
     space_group: str | None = Field(None, max_length=100, description=_FOR_EACH_ROW)
+    target: Literal["measured", "dft"] | None = Field(None, description="As for /predict.")
     z: str | None = Field(None, max_length=100, description=_FOR_EACH_ROW)
 
 
@@ -47,7 +48,7 @@ async def answer(
 ) -> Response:
     """The reply to the table in `content`."""
     upload = await _apart(uploads.read, content, options.name, REQUEST_COLUMNS)
-    defaults = options.model_dump(include=set(REQUEST_COLUMNS), exclude_none=True)
+    defaults = options.model_dump(exclude={"format", "name"}, exclude_none=True)
     screener = Screener.of(upload.table, "xlsx" if options.format == "xlsx" else "csv", defaults)
     parts = await in_turns(lambda rows: screener.lines(predictor, rows), upload.rows, request)
     lines = list(chain.from_iterable(parts))

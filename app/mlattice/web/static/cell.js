@@ -1,19 +1,24 @@
 // The chosen cell: its heading, parameters and drawing.
 import { byId, row } from "./dom.js";
 import { drawCell } from "./drawing.js";
-import { count, formula, group, MEASURES, percent } from "./notation.js";
+import { count, formula, group, KINDS, MEASURES, percent, withPredictedGroup } from "./notation.js";
 
-// Shows the candidate of this rank, and returns it. Only the reply's own cell has intervals.
+// Shows the candidate of this rank, and returns it. Only the first has intervals.
 export function showCell(reply, rank) {
-  const cell = { ...reply, ...reply.candidates[rank - 1] };
-  const hasIntervals = MEASURES.every(({ name }) => cell[name] === reply[name]);
+  const cell = { ...withPredictedGroup(reply), ...reply.candidates[rank - 1] };
+  const hasIntervals = rank === 1;
   const symmetry = cell.space_group_symbol ? [", ", ...group(cell)] : [];
   byId("title").replaceChildren(
     ...formula(cell.cell_formula), `: ${cell.crystal_system}`, ...symmetry, `, z = ${count(cell.z)}`,
   );
-  byId("chance").textContent = reply.candidates.length
-    ? `Candidate ${rank} of ${reply.candidates.length}, with a chance of ${percent(cell.probability)}.`
-    : "";
+  byId("chance").textContent = [
+    KINDS[reply.target],
+    reply.candidates.length && `Candidate ${rank} of ${reply.candidates.length}, with a chance of ${percent(cell.probability)}.`,
+    !cell.ordered && "Some sites are shared or partly empty.",
+  ].filter(Boolean).join(" ");
+  byId("known").textContent = reply.known
+    ? "A known compound: the model was fitted on a cell of it, so this may be recall rather than prediction."
+    : "New to the model: it was fitted on no cell of this composition.";
   const table = byId("parameters");
   table.classList.toggle("no-intervals", !hasIntervals);
   table.tBodies[0].replaceChildren(

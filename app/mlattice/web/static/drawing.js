@@ -4,7 +4,7 @@ const TURN = 0.45, TILT = 0.35; // the direction of view, in radians
 const WIDTH = 360, HEIGHT = 300, MARGIN = 42;
 
 // The edge vectors in Å, with a along x and b in the xy plane.
-function edgeVectors({ a, b, c, alpha, beta, gamma }) {
+export function edgeVectors({ a, b, c, alpha, beta, gamma }) {
   const [cosA, cosB, cosG] = [alpha, beta, gamma].map((angle) => Math.cos((angle * Math.PI) / 180));
   const sinG = Math.sqrt(1 - cosG ** 2);
   const y = (cosA - cosB * cosG) / sinG;

@@ -1,17 +1,27 @@
 // The form: what it holds, and the errors beside its fields.
 import { byId, element } from "./dom.js";
 
-const FIELDS = ["formula", "crystal_system", "space_group", "z"];
+const FIELDS = ["formula", "crystal_system", "space_group", "z", "target"];
 const form = byId("form");
 let file; // the table that stands in for the formula
 
 export function readForm() {
-  const given = FIELDS.map((name) => [name, textOf(byId(name))]).filter(([, value]) => value);
+  const given = FIELDS.map((name) => [name, textOf(byId(name))])
+    .filter(([name, value]) => value !== defaultOf(byId(name)));
   return { fields: Object.fromEntries(given), file };
 }
 
 // A pasted table keeps its outer tabs, which stand for empty cells.
 const textOf = ({ value }) => (value.trim().includes("\n") ? value : value.trim());
+
+const defaultOf = (control) => control.querySelector("[selected]")?.value ?? "";
+
+// A lab's model may know only one kind of cell. Its answer to a request that names none says which.
+export function setDefaultTarget(target) {
+  const control = byId("target"), wasDefault = control.value === defaultOf(control), before = control.value;
+  for (const option of control.options) option.defaultSelected = option.value === target;
+  control.value = wasDefault ? target : before;
+}
 
 export function formHolds(state) {
   const now = readForm();
@@ -19,7 +29,7 @@ export function formHolds(state) {
 }
 
 export function fillForm(state) {
-  for (const name of FIELDS) setValue(byId(name), String(state.fields[name] ?? ""));
+  for (const name of FIELDS) setValue(byId(name), state.fields[name] || defaultOf(byId(name)));
   setFile(state.file);
   fitFormula();
 }

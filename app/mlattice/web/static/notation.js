@@ -10,6 +10,11 @@ export const MEASURES = [
 
 export const measuresOf = (cell) => MEASURES.map(({ name, digits }) => cell[name].toFixed(digits));
 
+export const KINDS = {
+  measured: "Predicted as a lab would measure at room temperature.",
+  dft: "Predicted as DFT would compute.",
+};
+
 export const count = (value) => value.toLocaleString("en", { maximumFractionDigits: 4 });
 
 export function percent(probability) {
@@ -34,3 +39,7 @@ export function symbol(text) {
 }
 
 export const group = (cell) => [...symbol(cell.space_group_symbol), ` (${cell.space_group})`];
+
+// A reply's `space_group` echoes the request. This names its cell's group as a candidate does.
+export const withPredictedGroup = (reply) =>
+  ({ ...reply, space_group: reply.predicted_space_group, space_group_symbol: reply.predicted_space_group_symbol });

@@ -1,7 +1,8 @@
 // The result for a pasted list or a spreadsheet. The service reads the table, and writes the download.
 import { linkTo } from "./address.js";
 import { byId, download, element, row } from "./dom.js";
-import { count, formula, measuresOf, percent } from "./notation.js";
+import { setDefaultTarget } from "./form.js";
+import { count, formula, group, KINDS, measuresOf, percent, withPredictedGroup } from "./notation.js";
 import { ask, Task } from "./service.js";
 import { forPeople } from "./wording.js";
 
@@ -25,7 +26,12 @@ export async function showTable(state, { signal, open, announce }) {
   const summary = `${count(rows.length)} ${rows.length === 1 ? "row" : "rows"}: `
     + `${count(rows.length - refused)} predicted, ${count(refused)} refused`;
   byId("table-title").textContent = summary;
-  byId("table-read").textContent = state.file ? read.replaceAll(/(crystal|space)_/g, "$1 ") : "";
+  const answered = rows.find(({ result }) => !result.error);
+  if (answered && !answered.request.target) setDefaultTarget(answered.result.target);
+  byId("table-read").textContent = [
+    answered && `${KINDS[answered.result.target]} The model was fitted on the compounds marked “known”.`,
+    state.file && read.replaceAll(/(crystal|space)_/g, "$1 "),
+  ].filter(Boolean).join(" ");
   status.textContent = "";
   table.tBodies[0].replaceChildren();
   showMore(rows, open);
@@ -55,7 +61,9 @@ function rowOf({ request, result }, open) {
     open({ fields: request });
   };
   const warning = result.warnings ? [element("small", {}, forPeople(result.warnings))] : [];
-  return row(table, [link, ...warning], result.crystal_system, percent(result.probability), count(result.z), ...measuresOf(result));
+  const known = result.known ? [element("span", { className: "tag" }, "known")] : [];
+  const symmetry = group(withPredictedGroup(result));
+  return row(table, [link, ...known, ...warning], symmetry, percent(result.probability), count(result.z), ...measuresOf(result));
 }
 
 function save(state, format) {
