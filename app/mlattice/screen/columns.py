@@ -37,13 +37,18 @@ def _bound(name: str, end: int) -> Added:
 
 ADDED = (
     _field("cell_formula", str),
-    _field("z", int),
+    _field("z", float),
     _field("crystal_system", str),
     _field("probability", float),
     *(_field(name, float) for name in PARAMETERS),
     *map(_rounded, ("volume", "volume_per_atom", "density")),
     *(_bound(name, end) for name in MEASURES for end in (0, 1)),
     Added("inferred", str, lambda reply: " ".join(reply["inferred"])),
+    _field("predicted_space_group", int),
+    _field("predicted_space_group_symbol", str),
+    _field("ordered", bool),
+    _field("known", bool),
+    _field("target", str),
     _field("model_version", str),
     Added("warnings", str, lambda reply: " ".join(reply["warnings"]) or None),
     Added("error", str, lambda _: None),  # stays last: it is all that a refused row has
