@@ -1,19 +1,23 @@
 import re
+import shlex
 import subprocess
 import sys
 from collections import Counter
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 import pytest
-from pymatgen.core import Composition
+from pymatgen.core import Composition, Structure
 from pyxtal.lattice import Lattice
 from pyxtal.symmetry import Group
 
 from benchmarks import formulas
-from benchmarks.seeds import held_out
+from benchmarks.search import __main__ as benchmark
+from benchmarks.search.relaxation import Relaxed
+from examples.pyxtal_seeds import starts
 from mlattice.crystal.systems import PARAMETERS
-from tests.support import ROOT, SHARED, command, needs_shared
+from tests.support import ROOT, SHARED, command, needs_shared, until
 
 REQUEST = {"formula": "CaTiO3", "space_group": "Pnma", "z": 4}
 
@@ -178,6 +182,8 @@ def accepted_by_pyxtal(predictor, texts):
     outcomes = []
     for text in texts:
         for cell in predictor.predict(text, z="auto", top_k=5)["candidates"]:
+            if not cell["ordered"]:
+                continue
             group = Group(cell["space_group"])
             counts = [round(n) for n in Composition(cell["cell_formula"]).values()]
             given = [cell[name] for name in PARAMETERS]
@@ -193,14 +199,73 @@ def test_pyxtal_accepts_the_candidates_of_made_up_formulas(predictor):
 
 @needs_shared
 def test_pyxtal_accepts_the_candidates_of_200_test_compounds(predictor):
-    texts = [formula for formula, _ in held_out(str(SHARED / "mp_cells.csv.gz"), 200)]
-    assert accepted_by_pyxtal(predictor, texts) >= 0.99
+    table = pd.read_csv(SHARED / "mp_cells.csv.gz").query("split == 'test' and void == 0")
+    cells = map(Composition, table["cell_formula"].sample(200, random_state=0))
+    assert accepted_by_pyxtal(predictor, [cell.reduced_composition for cell in cells]) >= 0.99
 
 
-def test_the_example_builds_structures_from_a_running_service(server, tmp_path):
-    from pymatgen.core import Structure
+def test_the_example_starts_from_structures_and_goes_on_in_the_candidates(server, tmp_path):
+    script = [sys.executable, ROOT / "examples" / "pyxtal_seeds.py", "SnO2", "--starts", "7"]
+    options = ["--url", server.url, "--out", tmp_path]
+    lines = subprocess.check_output([*script, *options], text=True, timeout=600).splitlines()
+    is_random = ["random" in line for line in lines]
+    assert is_random == sorted(is_random)
+    assert (is_random[0], is_random[-1], len(lines)) == (False, True, 7)
+    assert Structure.from_file(tmp_path / "1-Sn2O4-136.cif").volume == pytest.approx(72, rel=0.08)
 
-    script = [sys.executable, ROOT / "examples" / "pyxtal_seeds.py", "MgO"]
-    subprocess.run([*script, "--url", server.url, "--out", tmp_path], check=True, timeout=600)
-    structure = Structure.from_file(tmp_path / "1-Mg4O4-225.cif")
-    assert structure.lattice.a == pytest.approx(4.21, rel=0.02)
+
+def test_the_example_repeats_no_start_and_ends_when_none_is_new(predictor):
+    request = {"formula": "KBr", "space_group": 225, "z": 4}
+    candidates = predictor.answer(request | {"top_k": 1})["candidates"]
+    assert len(list(starts([], candidates))) == 1
+    assert len(list(starts(predictor.answer_structures(request)["structures"], candidates))) == 1
+
+
+RELAX_WITH_EMT = """
+from ase.calculators.emt import EMT
+from ase.io import read
+from ase.optimize import BFGS
+
+atoms = read("POSCAR")
+atoms.calc = EMT()
+BFGS(atoms).run(fmax=0.05, steps=20)
+atoms.write("CONTCAR", format="vasp")
+print(atoms.get_potential_energy(), file=open("log.tote", "w"))
+"""
+
+
+def test_cryspy_relaxes_our_structure_first_by_the_recipe_in_the_docs(server, tmp_path):
+    page = (ROOT / "docs" / "search-codes.md").read_text(encoding="utf-8")
+    recipe = re.search(r"### CrySPY.*?```sh\n(.*?)```", page, re.DOTALL)[1]
+    recipe = recipe.replace("SrTiO3", f"Cu3Au --url {server.url}").replace("-z 2", "-z 1")
+    recipe = recipe.replace("> cryspy.in", "| sed s/=.20$/=6/ > cryspy.in", 1)
+    (tmp_path / "calc_in").mkdir()
+    (tmp_path / "calc_in" / "ase_in.py").write_text(RELAX_WITH_EMT)
+    (tmp_path / "calc_in" / "job_cryspy").write_text("python ase_in.py\n")
+    python = shlex.quote(sys.executable)
+    shell = (
+        f'set -e\npython() {{ {python} "$@"; }}\nexport -f python\n'
+        'mlattice() { python -m mlattice "$@"; }\n'
+        'cryspy() { python -m cryspy.scripts.cryspy "$@"; }\n'
+    )
+
+    def run(script):
+        subprocess.run(["bash", "-c", shell + script], cwd=tmp_path, check=True, timeout=600)
+
+    run(recipe + "cryspy")
+    until(lambda: "done" in (tmp_path / "work" / "0" / "stat_job").read_text())
+    run("printf 'stop_next_struc = True\\n' >> cryspy.in; cryspy")
+
+    kept = tmp_path / "data" / "pkl_data"
+    assert len(pd.read_pickle(kept / "init_struc_data.pkl")) == 6
+    first = pd.read_pickle(kept / "rslt_data.pkl").loc[0]
+    assert first["Spg_sym"] == first["Spg_sym_opt"] == "Pm-3m"
+    assert abs(first["E_eV_atom"]) < 0.1  # EMT's zero is the pure metals
+
+
+def test_a_search_counts_the_starts_up_to_its_first_find(monkeypatch):
+    monkeypatch.setattr(benchmark, "relax", lambda start, _: start)
+    true, near, far = Relaxed(-1.0, 5), Relaxed(-0.996, 10), Relaxed(-0.994, 40)
+    runs = [[near, far], [far, far, near], [far] * 9 + [near], [far] * 10 + [near]]
+    searches = [benchmark.search(true, iter(run), None) for run in runs]
+    assert benchmark.table_row("Any", searches) == "| Any | 1 | 2 | 3 | 36 |"

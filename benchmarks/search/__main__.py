@@ -26,6 +26,8 @@ BUDGETS = (1, 3, 10)
 ROWS = {
     "defaults": ("PyXtal's defaults", starts.by_default),
     "volume": ("PyXtal at the volume of an export", starts.at_exported_volume),
+    "candidates": ("PyXtal in the candidates' groups and cells", starts.in_candidates),
+    "structures": ("mlattice's structures, and then the candidates", starts.from_structures),
 }
 
 

@@ -37,14 +37,21 @@ def _predict(arguments: argparse.Namespace) -> int:
     return predict(arguments)
 
 
+def _structures(arguments: argparse.Namespace) -> int:
+    from mlattice.cli.structures import write_structures
+
+    return write_structures(arguments)
+
+
 def _screen(arguments: argparse.Namespace) -> None:
     from mlattice.screen.run import screen
 
+    defaults = {"confidence": arguments.confidence, "target": arguments.target}
     summary = screen(
         arguments.input,
         arguments.output,
         choices=table_choices(arguments),
-        defaults={"confidence": arguments.confidence},
+        defaults={name: value for name, value in defaults.items() if value is not None},
         models=arguments.models,
         workers=arguments.workers,
         scheduler=arguments.scheduler,
@@ -56,6 +63,38 @@ def _confidence(text: str) -> float:
     if not 0.5 <= float(text) <= 0.99:
         raise argparse.ArgumentTypeError("must be from 0.5 to 0.99")
     return float(text)
+
+
+def _add_request_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("formulas", nargs="+", metavar="FORMULA", help="such as NaCl or Na4Cl4")
+    command.add_argument("-s", "--crystal-system", metavar="SYSTEM", help="default: inferred")
+    command.add_argument("--space-group", metavar="G", help="a number, or a symbol such as P21/c")
+    command.add_argument("-z", help="formula units in the conventional cell, or auto")
+    command.add_argument("--url", help="ask this running service, with MLATTICE_API_KEY if set")
+
+
+def _add_structure_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "-n", "--count", type=running.positive, help="at most this many (default: 5; to 50)"
+    )
+    command.add_argument(
+        "-o", "--output", type=Path, default=Path(), metavar="DIR", help="default: this folder"
+    )
+    command.add_argument(
+        "--format",
+        type=str.lower,
+        choices=("cif", "poscar", "res"),
+        default="cif",
+        help="default: cif, which alone holds shared sites",
+    )
+    command.add_argument(
+        "--search-z",
+        type=running.positive,
+        metavar="N",
+        help="write cells of N formula units, as seeds of a search (default: conventional cells)",
+    )
+    command.add_argument("--force", action="store_true", help="replace files of the same names")
+    command.add_argument("--json", action="store_true", help="print one line of JSON a formula")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -71,17 +110,18 @@ def _parser() -> argparse.ArgumentParser:
 
     predict = commands.add_parser("predict", help="predict the cells of formulas")
     predict.set_defaults(run=_predict)
-    predict.add_argument("formulas", nargs="+", metavar="FORMULA", help="such as NaCl or Na4Cl4")
-    predict.add_argument("-s", "--crystal-system", metavar="SYSTEM", help="default: inferred")
-    predict.add_argument("--space-group", metavar="G", help="a number, or a symbol such as P21/c")
-    predict.add_argument("-z", help="formula units in the conventional cell, or auto")
+    _add_request_options(predict)
     predict.add_argument("--top-k", type=int, metavar="K", help="list up to K candidates (to 20)")
     form = predict.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print one line of JSON a formula")
     form.add_argument(
         "--export", type=str.lower, choices=CODES, help="print input for a search code"
     )
-    predict.add_argument("--url", help="ask this running service, with MLATTICE_API_KEY if set")
+
+    structures = commands.add_parser("structures", help="write starting structures of formulas")
+    structures.set_defaults(run=_structures)
+    _add_request_options(structures)
+    _add_structure_options(structures)
 
     screen = commands.add_parser("screen", help="add cells to a table or list of formulas")
     screen.set_defaults(run=_screen)
@@ -106,11 +146,17 @@ def _parser() -> argparse.ArgumentParser:
         "--scheduler", metavar="ADDRESS", help="use a Dask cluster; OUT is a new folder of Parquet"
     )
 
-    for command in (predict, screen):
+    for command in (predict, structures, screen):
+        command.add_argument(
+            "--target",
+            type=str.lower,
+            choices=("measured", "dft"),
+            help="the cell that a lab would measure (default), or the computed one",
+        )
         command.add_argument(
             "--confidence", type=_confidence, default=0.9, help="of the intervals (default: 0.9)"
         )
-    for command in (serve, predict, screen):
+    for command in (serve, predict, structures, screen):
         add_models_option(command)
     return parser
 

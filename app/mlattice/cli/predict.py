@@ -18,13 +18,18 @@ _ROWS = [
 ]
 
 
+def requests_of(arguments: argparse.Namespace, *own_fields: str) -> list[dict[str, Any]]:
+    """A request for each formula, with the options that were given."""
+    names = ("crystal_system", "space_group", "z", "target", "confidence", *own_fields)
+    fields = {name: value for name in names if (value := getattr(arguments, name)) is not None}
+    return [{"formula": formula, **fields} for formula in arguments.formulas]
+
+
 def predict(arguments: argparse.Namespace) -> int:
     """Print each formula's result. The status is 1 if any was refused."""
     if arguments.export and len(arguments.formulas) > 1:
         raise MlatticeError("--export writes one input file: give one formula.")
-    names = ("crystal_system", "space_group", "z", "top_k", "confidence")
-    fields = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    requests = [{"formula": formula, **fields} for formula in arguments.formulas]
+    requests = requests_of(arguments, "top_k")
     predict_many: _PredictMany
     if arguments.url:
         from mlattice.cli import remote
@@ -65,9 +70,15 @@ def _export(code: str, request: dict[str, Any], predict_many: _PredictMany) -> N
 
 
 def _as_text(result: dict[str, Any], confidence: float) -> str:
-    group = f", space group {result['space_group']}" if result["space_group"] else ""
-    size = f"z = {result['z']} ({result['cell_formula']})"
-    lines = [f"{result['formula']}: {result['crystal_system']}{group}, {size}"]
+    group = f"{result['predicted_space_group_symbol']} ({result['predicted_space_group']})"
+    size = f"z = {result['z']:g} ({result['cell_formula']})"
+    notes = [f"target: {result['target']}"]
+    notes += ["sites are shared or partly empty"] * (not result["ordered"])
+    notes += ["the model was fitted on this composition"] * result["known"]
+    lines = [
+        f"{result['formula']}: {result['crystal_system']}, {group}, {size}",
+        f"  {'; '.join(notes)}",
+    ]
     if result["inferred"]:
         inferred = " and ".join(result["inferred"]).replace("_", " ")
         lines.append(f"  inferred: {inferred}, with probability {result['probability']:.2f}")
@@ -79,9 +90,9 @@ def _as_text(result: dict[str, Any], confidence: float) -> str:
     lines.append(f"  {'density':<8}{result['density']:>9.3f} g/cm³")
     if result["candidates"]:
         heads = "".join(f"{f'{label}/{unit}':>10}" for _, label, unit, _ in _ROWS)
-        lines += ["", f"  {'probability':<13}{'space group':<18}{'z':>3}{heads}"]
+        lines += ["", f"  {'probability':<13}{'space group':<18}{'z':>5}{heads}"]
     for found in result["candidates"]:
         group = f"{found['space_group_symbol']} ({found['space_group']})"
         cell = "".join(f"{found[name]:>10.{digits}f}" for name, _, _, digits in _ROWS)
-        lines.append(f"  {found['probability']:<13.3f}{group:<18}{found['z']:>3}{cell}")
+        lines.append(f"  {found['probability']:<13.3f}{group:<18}{found['z']:>5.4g}{cell}")
     return "\n".join(lines + [f"  Warning: {warning}" for warning in result["warnings"]])

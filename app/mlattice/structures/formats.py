@@ -8,6 +8,7 @@ from functools import cache
 import gemmi
 import numpy as np
 
+from mlattice.chemistry.elements import SYMBOL, WRITING_ORDER
 from mlattice.crystal.space_groups import space_group
 from mlattice.errors import RefusalError
 from mlattice.structures.crystal import Crystal
@@ -74,22 +75,25 @@ def to_cif(crystal: Crystal) -> str:
 
 
 def _ordered_atoms(crystal: Crystal, file_kind: str) -> tuple[list[str], list[str]]:
-    """Each atom's element and coordinates, element by element. Isotopes become their element."""
+    """Each atom's element and coordinates. Isotopes become their element.
+
+    Elements are in an export's order for every structure, so that one POTCAR serves them all.
+    """
     if not crystal.is_ordered:
         raise RefusalError(
             f"{_formula(crystal)} has shared or partly empty sites, which {file_kind} cannot "
-            "hold. Use the format cif, or give a formula with whole counts.",
+            "hold. Use the format cif.",
             "format",
         )
-    names = [gemmi.Element(gemmi.Element(*one).atomic_number).name for one in crystal.species]
+    numbers = [gemmi.Element(*one).atomic_number for one in crystal.species]
     roles, positions = crystal.atoms()
-    order = np.argsort([names[::-1].index(names[role]) for role in roles], kind="stable")
+    order = np.argsort([WRITING_ORDER[numbers[role]] for role in roles], kind="stable")
     places = [f"{x:.10f} {y:.10f} {z:.10f}" for x, y, z in positions[order].tolist()]
-    return [names[role] for role in roles[order]], places
+    return [SYMBOL[numbers[role]] for role in roles[order]], places
 
 
 def to_poscar(crystal: Crystal) -> str:
-    """Every atom of the conventional cell, as VASP 5 reads it."""
+    """Every atom of the cell, as VASP 5 reads it."""
     symbols, places = _ordered_atoms(crystal, "a POSCAR")
     counts = Counter(symbols)
     lattice = lattice_of(metric_of(crystal.cell)).tolist()
@@ -106,7 +110,7 @@ def to_poscar(crystal: Crystal) -> str:
 
 
 def to_res(crystal: Crystal) -> str:
-    """Every atom of the conventional cell, as AIRSS reads it. Pressure, enthalpy and spin are 0."""
+    """Every atom of the cell, as AIRSS reads it. Pressure, enthalpy and spin are 0."""
     symbols, places = _ordered_atoms(crystal, "AIRSS's .res files")
     numbers = {symbol: number for number, symbol in enumerate(dict.fromkeys(symbols), 1)}
     name, group = _formula(crystal).replace(" ", ""), space_group(crystal.space_group).symbol
