@@ -170,7 +170,8 @@ class Cell(TypedDict):
     z: Annotated[
         float,
         _about(
-            "How many times the formula, as written, occurs in the cell. Shared sites can make it fractional."
+            "How many times the formula, as written, occurs in the cell. "
+            "Shared sites can make it fractional."
         ),
     ]
     ordered: Annotated[bool, _about("False if elements share a site, or one is partly empty.")]

@@ -21,7 +21,7 @@ def asked_rows(
 ) -> pd.DataFrame:
     """The rows to ask about. With z open, of computed cells only the most stable that fits."""
     if not with_z:
-        stable = ground_states(table, ["compound", "target", *[given] * bool(given)])
+        stable = ground_states(table, ["compound", "target", *([given] if given else [])])
         table = table[table.index.isin(stable.index) | (table["target"] == "measured")]
     return table.sample(most, random_state=0) if most and len(table) > most else table
 
@@ -100,7 +100,7 @@ class Answers:
         self.cells = comparable(self.replied, self.table, in_setting=self.in_setting)
 
     def true_as_replied(self) -> np.ndarray:
-        """The truth on the axes of the intervals; NaN but for the volume where those are unknown."""
+        """The truth on the axes of the intervals; if those are unknown, only its volume."""
         true = true_cells(self.table.assign(target="dft"), in_setting=self.in_setting)
         is_sorted = (self.table["system"] == CrystalSystem.ORTHORHOMBIC) & (not self.in_setting)
         true[~(self.table["standard_axes"] | is_sorted).to_numpy(bool), :6] = np.nan

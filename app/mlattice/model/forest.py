@@ -57,6 +57,11 @@ IS_MEASURED, PART, FIRST_GROUP, LAST_GROUP, Z_STEP, HIGHEST_Z, PATTERN, _SKIPPED
 NO_COMPOUNDS = np.zeros(0, np.int32)
 
 
+def searches_from(**columns: Any) -> np.ndarray:
+    """An array of searches, from an array or a number for some of the fields of `Search`."""
+    return np.column_stack(np.broadcast_arrays(*Search(**columns))).astype(np.int64)
+
+
 class Neighbours(NamedTuple):
     """The training cells near each of n queries, strongest first."""
 

@@ -224,7 +224,7 @@ def _type_label(cell: Any, otherwise: int) -> int:
     """A number that cells share if they put the query's elements on the same sites."""
     if cell.type == NO_TYPE:
         return otherwise
-    label = np.int64(cell.type)
+    label: Any = np.int64(cell.type)
     for role in cell.roles:
         label = 8 * label + role + 1
     return label

@@ -12,6 +12,7 @@ pointers are stored, and the walk learns each ancestor's range for free.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -87,8 +88,9 @@ class BoostedTrees:
 @compiled
 def _sum_leaves(slots: np.ndarray, values: np.ndarray, bins: np.ndarray) -> np.ndarray:
     totals, no_path = np.zeros(len(bins), np.float32), np.empty((0, 0, 2), np.int32)
+    first: Any = np.int64(0)  # a literal would make Numba compile the walk again
     for row in range(len(bins)):
-        leaves, _ = walk(slots, np.int64(0), slots.shape[1], bins[row], no_path)
+        leaves, _ = walk(slots, first, slots.shape[1], bins[row], no_path)
         for tree in range(len(slots)):
             totals[row] += values[tree, leaves[tree]]
     return totals

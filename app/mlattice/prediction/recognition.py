@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlattice.chemistry.elements import NUMBER
 from mlattice.chemistry.formula import Formula, common_factor
 from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.crystal.space_groups import space_group
@@ -24,7 +23,7 @@ from mlattice.schemas import CrystalRequest, PredictRequest
 
 _MOST_OPERATIONS = 192
 """A general position is at most this many-fold, and holds any formula that many times."""
-_IN_NO_ALLOY = frozenset(map(NUMBER.get, "H He N O F Ne S Cl Ar Br Kr I Xe Rn".split()))
+_IN_NO_ALLOY = frozenset({1, 2, 7, 8, 9, 10, 16, 17, 18, 35, 36, 53, 54, 86})  # gases, S, halogens
 _LARGEST_ORDERED_ALLOY = 4  # atoms: Ni75Al25 may be the compound Ni3Al, but Ni80Fe20 is a solution
 _ANY = np.array([Search(measured=1)])
 
@@ -74,7 +73,7 @@ def read_queries(
 
 
 def recognize(queries: Sequence[Query], model: Model) -> Queries:
-    """Settle each query's reading. Gives their reduced formulas, as the symmetry forest's queries."""
+    """Settle each query's reading. Gives the reduced formulas, for the symmetry forest."""
     formulas = [query.formula for query in queries]
     written = Contents.of(formulas, [1] * len(formulas))
     scales = reductions(model.elements, written).tolist()

@@ -15,7 +15,7 @@ from mlattice.model import network, proposals
 from mlattice.model.cells import describe
 from mlattice.model.comparison import Queries
 from mlattice.model.features import LOG_VOLUME, Contents
-from mlattice.model.forest import NOBODY, PART, Neighbours, Search
+from mlattice.model.forest import NOBODY, PART, Neighbours, searches_from
 from mlattice.model.model import Model
 from mlattice.model.network import Array, Network, Outputs
 from mlattice.model.proposals import ANGLE_WIDTH, VOLUME, VOLUME_WIDTH, Borrowed
@@ -62,7 +62,7 @@ def fit_cell_network(
 
 def _searches(grown: Grown, rows: np.ndarray, lessons: np.ndarray) -> np.ndarray:
     cells, has_group = grown.forest.cells[rows], lessons != _SYSTEM_GIVEN
-    search = Search(
+    return searches_from(
         measured=cells["measured"],
         part=grown.records.table["system"].to_numpy()[rows],
         first_group=np.where(has_group, EITHER_HAND[cells["group"]], 1),
@@ -71,7 +71,6 @@ def _searches(grown: Grown, rows: np.ndarray, lessons: np.ndarray) -> np.ndarray
         skipped_trees=grown.growers[rows],
         compound=grown.compounds[rows],
     )
-    return np.column_stack(np.broadcast_arrays(*search)).astype(np.int64)
 
 
 def _structure_ids(types: StructureTypes, cells: np.ndarray) -> np.ndarray:

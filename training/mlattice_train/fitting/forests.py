@@ -1,6 +1,6 @@
 """Grows the cell forests, one for each crystal system, and the symmetry forest."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -62,7 +62,7 @@ def grow_symmetry_forest(records: Records, rng: np.random.Generator) -> Grown:
 def _grow(
     records: Records,
     binned: Binned,
-    parts: dict[str, tuple[np.ndarray, Callable[[np.random.Generator], np.ndarray]]],
+    parts: Mapping[str, tuple[np.ndarray, Callable[[np.random.Generator], np.ndarray]]],
     weights: np.ndarray,
     n_trees: int,
     rng: np.random.Generator,

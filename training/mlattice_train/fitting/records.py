@@ -23,7 +23,10 @@ _MEASURED_FOR_DFT = 0.3  # what a measured cell weighs for a computed query
 _CONFIRMED_LEAD = 4.0  # and an observed or screened one, over the others, for a measured query
 _STEPS = {
     **dict.fromkeys(("log_atoms", "residual", "shape", "fractions", "kinds"), 2**-12),
-    **{"log_volume": 2**-6, "excess": 2**-11, "e_hull": 2**-10, "familiarity": 2**-4},
+    "log_volume": 2**-6,
+    "excess": 2**-11,
+    "e_hull": 2**-10,
+    "familiarity": 2**-4,
 }
 """Stored numbers are multiples of these, since fewer digits compress better."""
 

@@ -12,7 +12,7 @@ from mlattice.crystal.systems import GROUP_RANGES, SYSTEM_OF_GROUP
 from mlattice.limits import MAX_ATOMS
 from mlattice.model import network, symmetry
 from mlattice.model.features import Contents
-from mlattice.model.forest import Neighbours, Search
+from mlattice.model.forest import Neighbours, searches_from
 from mlattice.model.model import Model
 from mlattice.model.network import Array, Network, Outputs
 from mlattice.model.readings import reductions
@@ -97,7 +97,7 @@ def _lessons(model: Model, grown: Grown) -> _Lessons:
     groups = np.array(GROUP_RANGES)[table["system"].to_numpy()[rows]]
     groups[given == "space_group"] = EITHER_HAND[own["group"][given == "space_group", None]]
     groups[np.isin(given, ["", "reduced_z"])] = 1, 230
-    search = Search(
+    searches = searches_from(
         measured=own["measured"],
         first_group=groups[:, 0],
         last_group=groups[:, 1],
@@ -110,7 +110,7 @@ def _lessons(model: Model, grown: Grown) -> _Lessons:
         rows,
         Contents(numbers[rows], (written * scales[:, None]).round(9)),
         zs,
-        np.column_stack(np.broadcast_arrays(*search)).astype(np.int64),
+        searches,
         lessons["odds"].to_numpy() * np.where(own["measured"], _MEASURED_ODDS, 1),
     )
 
