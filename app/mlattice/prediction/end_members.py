@@ -1,12 +1,13 @@
 """Vegard's law: a solid solution's cell as the weighted mean of its end members' cells.
 
 That keeps a series smooth, and ties it to the cells of its ends. An end member has one element on
-each site, and no vacancies.
+each site. On set-aside cells, the law did as well as the network where the model knew every end
+member, and worse where it did not or sites were partly empty. So there the network's cell stands.
 """
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,18 +17,17 @@ from mlattice.chemistry.formula import Formula, from_counts
 from mlattice.crystal.cell import DEGREES_PER_UNIT, build_cell
 from mlattice.crystal.systems import SYSTEM_OF_GROUP, CrystalSystem
 from mlattice.limits import MAX_ATOMS
-from mlattice.model.features import LOG_CELL_VOLUME, Contents
 from mlattice.model.model import Model
 from mlattice.prediction.cells import Cell, Task, answer_tasks
 from mlattice.prediction.query import Query
+from mlattice.prediction.recognition import are_known_compounds
 from mlattice.prediction.sharing import Site, share_sites
 
 _MOST_MEMBERS = 4
 _CELLS_OF_MEMBER = 3
 _LIKE_SHAPE = 0.12  # how far an end member's shape may lie from the solution's, in shape units
-_EMPTIEST = 0.45  # a site less full than this makes another structure than the filled one
-_VACANCY_RELAXATION = 0.3
-"""The part of a missing atom's volume that the cell gives up, and of an extra one's it gains."""
+_LIKE_VOLUME = 0.07  # and the law's log volume from the network's, or the sites were misjudged
+_FULL = 0.97
 
 
 class Member(NamedTuple):
@@ -58,6 +58,11 @@ def _member(sites: Sequence[Site], numbers: Sequence[int]) -> Member:
 def interpolate(queries: Sequence[Query], cells: Sequence[Cell], model: Model) -> list[Cell]:
     """Each query's disordered cell by Vegard's law, or as it was where that does not apply."""
     mixtures = [_members(query, cell, model) for query, cell in zip(queries, cells, strict=True)]
+    formulas = [member.formula for members in mixtures for member in members]
+    if not formulas:
+        return list(cells)
+    known = set(compress(formulas, are_known_compounds(formulas, model)))
+    mixtures = [members if all(m.formula in known for m in members) else [] for members in mixtures]
     tasks = [
         Task(
             one.formula,
@@ -73,8 +78,8 @@ def interpolate(queries: Sequence[Query], cells: Sequence[Cell], model: Model) -
     ]
     found = iter(answer_tasks(tasks, model).cells if tasks else [])
     return [
-        _mean(query, cell, members, [next(found) for _ in members], model) if members else cell
-        for query, cell, members in zip(queries, cells, mixtures, strict=True)
+        _mean(cell, members, [next(found) for _ in members]) if members else cell
+        for cell, members in zip(cells, mixtures, strict=True)
     ]
 
 
@@ -83,10 +88,9 @@ def _members(query: Query, cell: Cell, model: Model) -> list[Member]:
         return []
     sites = share_sites(query.formula, cell.z, query.scale, cell.group, model.elements.properties)
     n_members = math.prod(len(site.atoms) for site in sites)
-    is_too_large = sum(site.places for site in sites) > MAX_ATOMS
-    if is_too_large or n_members > _MOST_MEMBERS or min(s.filling for s in sites) < _EMPTIEST:
-        return []
-    return end_members(sites)
+    is_full = all(site.filling >= _FULL for site in sites)
+    is_in_range = sum(site.places for site in sites) <= MAX_ATOMS and n_members <= _MOST_MEMBERS
+    return end_members(sites) if is_full and is_in_range else []
 
 
 def _shape(cell: Cell, like: Cell) -> np.ndarray:
@@ -97,9 +101,7 @@ def _shape(cell: Cell, like: Cell) -> np.ndarray:
     return np.r_[logs - logs.mean(), np.divide(cell.parameters[3:6], DEGREES_PER_UNIT)]
 
 
-def _mean(
-    query: Query, cell: Cell, members: list[Member], found: list[list[Cell]], model: Model
-) -> Cell:
+def _mean(cell: Cell, members: list[Member], found: list[list[Cell]]) -> Cell:
     own = _shape(cell, cell)
     shape, size = np.zeros(6), 0.0
     for member, options in zip(members, found, strict=True):
@@ -109,11 +111,8 @@ def _mean(
             return cell
         shape += member.weight * _shape(end, cell)
         size += member.weight * end.parameters[6] ** (1 / 3)
-    contents = Contents.of(
-        [query.formula, *(member.formula for member in members)], [cell.z, *[1] * len(members)]
+    if abs(math.log(size**3 / cell.parameters[6])) > _LIKE_VOLUME:
+        return cell
+    return cell._replace(
+        parameters=build_cell(shape, size**3, SYSTEM_OF_GROUP[cell.group]).tolist()
     )
-    true, *filled = np.exp(model.elements.features(contents)[:, LOG_CELL_VOLUME]).tolist()
-    filling = true / sum(member.weight * v for member, v in zip(members, filled, strict=True))
-    is_full = abs(query.formula.n_atoms * cell.z - members[0].formula.n_atoms) < 1e-6
-    volume = size**3 * (1 if is_full else filling**_VACANCY_RELAXATION)
-    return cell._replace(parameters=build_cell(shape, volume, SYSTEM_OF_GROUP[cell.group]).tolist())

@@ -102,6 +102,13 @@ def recognize(queries: Sequence[Query], model: Model) -> Queries:
     return reduced
 
 
+def are_known_compounds(formulas: Sequence[Formula], model: Model) -> list[bool]:
+    """Whether the model was fitted on a cell of each of these formulas, whose counts are whole."""
+    reduced = Contents.of(formulas, [1 / common_factor(formula.counts) for formula in formulas])
+    queries = model.symmetry_queries(reduced, _ANY.repeat(len(formulas), axis=0))
+    return (model.own_phases(queries).max(axis=1) != NOBODY).tolist()
+
+
 def _is_percent(formula: Formula) -> bool:
     is_alloy = len(formula.numbers) > 1 and _IN_NO_ALLOY.isdisjoint(formula.numbers)
     return formula.n_atoms == 100 and formula.is_whole and is_alloy

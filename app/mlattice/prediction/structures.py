@@ -37,6 +37,7 @@ from mlattice.structures.placement import mirrored, on_type_axes, place
 _SPARE_LABELS = 5  # asked for beyond the structures wanted, since some labels have no type
 _TYPED_SHARE = 0.4  # of a label's chance, that comes from neighbours that have a type
 _CELLS_OF_LABEL = 3
+_SAME_FRACTION = 2e-4
 
 
 class FoundStructure(NamedTuple):
@@ -138,7 +139,9 @@ def _votes(
     (rows, votes), (_, _, weights, confidence) = evidence.neighbours, evidence.proposals
     cells = model.cell_forest.cells[rows]
     same_size = np.abs(cells["log_atoms"] - queries.cells["log_atoms"][:, None]) < SAME_SIZE
-    lends = (votes[..., BRANCH] > 0) & same_size
+    gaps = np.sort(cells["fractions"]) - np.sort(queries.cells["fractions"])[:, None]
+    same_counts = np.abs(gaps).max(axis=2) < _SAME_FRACTION  # a pattern is only a hash
+    lends = (votes[..., BRANCH] > 0) & same_size & same_counts
     chances = weights[..., 1] * confidence[:, 1:] * lends
     # The compound's own computed cell gives the type, whichever kind of cell is asked for.
     own = lends * votes[..., OWN_COMPOSITION] * cells["weights"][..., options[0].task.measured]
