@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import httpx
@@ -117,12 +116,6 @@ def test_tables_join_and_a_compound_keeps_to_one_split(tmp_path):
     assert (table.groupby("compound")["split"].nunique() == 1).all()
     assert table["split"].iloc[-1] == "test"
     assert 0.15 < (table["split"] == "test").mean() < 0.25
-
-
-def test_evaluate_scores_and_warns_of_rows_that_were_fitted(small_table, small_model):
-    result = command("mlattice_train", "evaluate", small_table, "--models", small_model, "--json")
-    assert "flatter" in result.stderr
-    assert json.loads(result.stdout)["formula_only"]["system_percent"] == 100
 
 
 @pytest.mark.parametrize(

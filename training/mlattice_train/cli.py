@@ -9,6 +9,7 @@ from pathlib import Path
 
 from mlattice.cli import running
 from mlattice.cli.main import add_models_option
+from mlattice.cli.table_options import add_table_options
 
 
 def _report(message: str) -> None:
@@ -85,6 +86,9 @@ def _parser() -> argparse.ArgumentParser:
     )  # fmt: skip
     fit.add_argument("--seed", type=_seed, default=0, help="default: 0")
     fit.add_argument("--train-only", action="store_true", help="leave out the test split")
+    fit.add_argument(
+        "--rare-types", action="store_true", help="keep structure types that only one compound has"
+    )
     fit.add_argument("--credit", metavar="TEXT", help="whose data it is, for /models")
 
     evaluate = command("evaluate", "score a model on tables of cells", _evaluate)
@@ -94,6 +98,8 @@ def _parser() -> argparse.ArgumentParser:
         "--split", choices=["train", "test", "all"], help="default: test if the table marks one"
     )
     evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
+    for reader in (fit, evaluate):
+        add_table_options(reader)
 
     ingest = command("ingest", "build a table from CIF and POSCAR files", _ingest)
     ingest.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="file, folder, archive")

@@ -52,7 +52,7 @@ def plausible_cells(table: pd.DataFrame, elements: ElementTable, report: Report)
             report(f"… and {len(rows) - _LISTED:,} more such cells are left out.")
     kept = table[~(is_vacuum | is_crushed)]
     if kept.empty:
-        raise MlatticeError("No cell is left to fit on.")
+        raise MlatticeError("No cell is left: none has a volume that fits its atoms.")
     return kept
 
 
