@@ -111,7 +111,8 @@ def answered(predictor: Predictor, forms: pd.DataFrame) -> pd.DataFrame:
     """The judged reply to each compound's bare formula. A refusal raises its error."""
     asked = forms.drop_duplicates("compound")
     replies: list[Any] = [predictor.predict(formula, z="auto") for formula in asked["formula"]]
-    cells = pd.DataFrame(replies)[["space_group", "n_atoms", *MEASURES]]
+    cells = pd.DataFrame(replies)[["predicted_space_group", "n_atoms", *MEASURES]]
+    cells = cells.rename(columns={"predicted_space_group": "space_group"})
     return judged(cells.assign(**asked[["formula", "compound"]].to_dict("list")), forms)
 
 
