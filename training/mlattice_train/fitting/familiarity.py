@@ -12,14 +12,15 @@ from mlattice.crystal.handedness import EITHER_HAND
 from mlattice_train.answers import MEASURES, comparable
 
 PHASE_WEIGHTS = {
-    "observed": 2.45,
-    "screened": 2.8,
-    "log_reports": 1.58,
-    "log_relatives": 1.52,
-    "e_hull": -1.26,
-    "most_stable": 1.35,
-    "log_polytypes": -1.12,
-    "expansion": -1.1,
+    "observed": 2.46,
+    "screened": 2.9,
+    "log_reports": 1.57,
+    "log_relatives": 1.64,
+    "e_hull": -1.19,
+    "most_stable": 1.52,
+    "log_polytypes": -1.04,
+    "log_atoms": -0.25,
+    "expansion": -0.84,
 }
 ROW_WEIGHTS = {"screened": 0.81, "coarse": -1.69, "from_computed": -0.92, "from_median": -1.17}
 
@@ -62,7 +63,9 @@ def phase_evidence(table: pd.DataFrame) -> pd.DataFrame:
             "e_hull": np.log1p(above.clip(0).fillna(_UNKNOWN_E_HULL) / _E_HULL_SCALE),
             "most_stable": (above <= 0).astype(float),
             "log_polytypes": np.log(phase.groupby(group).transform("nunique")),
-            "expansion": 10 * (of_phase(log_volume, "median") - usual).fillna(0).clip(0, 0.3),
+            "log_atoms": np.log(table["n_atoms"]),
+            # Computed energies favour open structures. Far denser ones are made under pressure.
+            "expansion": 10 * (of_phase(log_volume, "median") - usual).fillna(0).clip(-0.1, 0.3),
         }
     )
 
