@@ -25,6 +25,12 @@ def _fit(arguments: argparse.Namespace) -> None:
     fit(arguments, _report)
 
 
+def _extend(arguments: argparse.Namespace) -> None:
+    from mlattice_train.commands import extend
+
+    extend(arguments, _report)
+
+
 def _evaluate(arguments: argparse.Namespace) -> None:
     from mlattice_train.commands import evaluate
 
@@ -80,16 +86,23 @@ def _parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit one model version on tables of cells", _fit)
     fit.add_argument("tables", nargs="+", metavar="TABLE")
-    fit.add_argument(
-        "-o", "--output", type=Path, required=True, metavar="DIR",
-        help="a new folder, whose name is the version: models/1.1.0",
-    )  # fmt: skip
     fit.add_argument("--seed", type=_seed, default=0, help="default: 0")
     fit.add_argument("--train-only", action="store_true", help="leave out the test split")
     fit.add_argument(
         "--rare-types", action="store_true", help="keep structure types that only one compound has"
     )
-    fit.add_argument("--credit", metavar="TEXT", help="whose data it is, for /models")
+
+    extend = command("extend", "add your own cells to a model, as a new version", _extend)
+    extend.add_argument(
+        "paths", nargs="+", metavar="PATH", help="table, structure file, folder or archive"
+    )
+    add_models_option(extend)
+    for writer in (fit, extend):
+        writer.add_argument(
+            "-o", "--output", type=Path, required=True, metavar="DIR",
+            help="a new folder, whose name is the version: my-models/2.1.0",
+        )  # fmt: skip
+        writer.add_argument("--credit", metavar="TEXT", help="whose data it is, for /models")
 
     evaluate = command("evaluate", "score a model on tables of cells", _evaluate)
     evaluate.add_argument("tables", nargs="+", metavar="TABLE")
@@ -97,17 +110,20 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--split", choices=["train", "test", "all"], help="default: test if the table marks one"
     )
-    evaluate.add_argument("--json", action="store_true", help="print the scores as JSON")
-    for reader in (fit, evaluate):
+    for scorer in (extend, evaluate):
+        scorer.add_argument("--json", action="store_true", help="print the scores as JSON")
+    for reader in (fit, extend, evaluate):
         add_table_options(reader)
 
     ingest = command("ingest", "build a table from CIF and POSCAR files", _ingest)
     ingest.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="file, folder, archive")
-    ingest.add_argument(
-        "--target",
-        choices=["measured", "dft"],
-        help="what the cells are (default: dft for POSCARs and Materials Project files)",
-    )
+    for reader in (extend, ingest):
+        reader.add_argument(
+            "--target",
+            choices=["measured", "dft"],
+            help="what the cells are (default: dft for POSCARs, Materials Project files and "
+            "tables with energies)",
+        )
     download = command(
         "download", "build a table from the Materials Project (MP_API_KEY)", _download
     )

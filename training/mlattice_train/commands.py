@@ -12,9 +12,11 @@ from mlattice.cli.table_options import table_choices
 from mlattice.model import store
 from mlattice.model.model import Model
 from mlattice_train import evaluation, scoring
+from mlattice_train.extend import base_scores, extended, unreturned
 from mlattice_train.fitting import pipeline
 from mlattice_train.provenance import credit_for, tables_of
-from mlattice_train.table import Report, read_tables
+from mlattice_train.report import place_of
+from mlattice_train.table import Report, read_cells, read_tables
 
 
 def fit(arguments: argparse.Namespace, report: Report) -> None:
@@ -31,6 +33,35 @@ def fit(arguments: argparse.Namespace, report: Report) -> None:
     )
     _save(model, origin, arguments.output)
     report(f"Wrote {arguments.output}, with {', '.join(model.manifest['crystal_systems'])}.")
+
+
+def extend(arguments: argparse.Namespace, report: Report) -> None:
+    """Write a base model with more cells as a new version, and print how well it predicted them."""
+    store.check_vacant(arguments.output)
+    base = store.load(arguments.models)
+    table = read_cells(
+        arguments.paths, report, target=arguments.target, choices=table_choices(arguments)
+    )
+    table = pipeline.drop_non_crystals(table, report)
+    training = base.manifest["training"]
+    origin = {
+        "tables": [*training.get("tables", []), *tables_of(table)],
+        "credit": credit_for(table, arguments.credit, training.get("credit", "")),
+    }
+    model, scores = extended(base, table), base_scores(base, table)
+    _save(model, origin, arguments.output)
+    _print(scores, as_json=arguments.json)
+    for row in unreturned(model, table).itertuples():
+        report(
+            f"{place_of(row.source, row.line)}: {row.formula} alone does not give this cell. "
+            "Ask with its crystal system and z."
+        )
+    kinds = " and ".join(f"{n:,} {kind}" for kind, n in table["target"].value_counts().items())
+    report(f"Wrote {arguments.output}: model {base.manifest['version']} with {kinds} cells added.")
+    if (table["target"] != model.targets[-1]).any():
+        report("The dft cells lead in requests with the target dft. The default is measured.")
+    if model.targets[-1] != base.targets[-1]:
+        report("Its default target is now measured: for the base's own cells, ask for dft.")
 
 
 def evaluate(arguments: argparse.Namespace, report: Report) -> None:

@@ -47,10 +47,10 @@ def read_cells(
     """As `read_tables`, from tables, structure files, and folders or archives of structure files.
 
     The structures come last, each with its file as `source` and the `line` 0. `target` says what
-    they are, in place of the rule in `read_structures`.
+    the cells are that do not say so themselves, in place of the usual rules.
     """
     structures = {path: Path(path) for path in paths if holds_structures(Path(path))}
-    frames = frames_of([path for path in paths if path not in structures], report, choices)
+    frames = frames_of([path for path in paths if path not in structures], report, choices, target)
     if structures:
         rows = read_structures([*structures.values()], report, target=target, with_paper_cell=False)
         frames.append(frame_of(((row["source"], 0, row) for row in rows), {}, report))

@@ -76,6 +76,7 @@ def _find_cells(
             is_seated = rows[i, j] != NOBODY and seats[i, j] >= worst_inferred(
                 query, recalled[i, j]
             )
+            is_seated |= recalled[i, j] and cells[rows[i, j]].generation > 0
             groups[j] = query.group or EITHER_HAND[cells[rows[i, j]].group] * is_seated
         modes = _modes(values[i], weights[i], rows[i], k if most[i] > 1 else 1)
         leaders, chances = _choose(modes, groups, weights[i], query.group > 0, most[i])

@@ -129,11 +129,12 @@ def _borrow(
             z = float(step) if has_z else _z_like(query, cell, votes[i, j, MERGED_READING] > 0)
             seated = seat(free, fixed, cell.group, counts[i], query, z)
             is_recalled = is_own and cell.measured == query.measured
+            is_believed = is_recalled and cell.generation > 0  # a lab's own, however it is filled
             misses_step = step > 1 and abs(z / step - round(z / step)) > 1e-6
             if (
                 misses_step
                 or z * math.exp(query.log_atoms) > MAX_ATOMS
-                or (seated < worst_inferred(query, is_recalled))
+                or (seated < worst_inferred(query, is_recalled) and not is_believed)
             ):
                 priors[i, j] = UNHEARD
                 continue

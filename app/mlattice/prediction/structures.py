@@ -145,7 +145,8 @@ def _votes(
     chances = weights[..., 1] * confidence[:, 1:] * lends
     # The compound's own computed cell gives the type, whichever kind of cell is asked for.
     own = lends * votes[..., OWN_COMPOSITION] * cells["weights"][..., options[0].task.measured]
-    own *= 1000.0 ** cells["generation"]
+    generations = cells["generation"] * (own > 0)
+    own *= 1e-3 ** (generations.max(axis=1, keepdims=True) - generations)
     totals = own.sum(axis=1, keepdims=True)
     recalled = RECALLED_SHARE * own / np.maximum(totals, 1e-9) + (1 - RECALLED_SHARE) * chances
     chances = np.where(totals > 0, recalled, chances)

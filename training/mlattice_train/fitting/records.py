@@ -71,7 +71,7 @@ def cell_records(table: pd.DataFrame, elements: ElementTable) -> Records:
     features = elements.features(contents)
     features[:, SYSTEM], features[:, MEASURED] = table["system"], table["target"] == "measured"
     cells, _ = describe(elements, contents)
-    cells["z"] = (1 / reductions(elements, contents)[:, 0]).round().clip(1)
+    cells["z"] = (1 / _scales(table, elements, contents)).round().clip(1)
     cells["log_volume"] = np.log(table["volume"] / table["n_atoms"])
     cells["excess"] = cells["log_volume"] - features[:, LOG_VOLUME]
     cells["shape"] = shapes_of(table[list(PARAMETERS)].to_numpy())
@@ -100,13 +100,19 @@ def symmetry_records(whole: Records, elements: ElementTable) -> Records:
     table = table[is_ground_state | is_leading | (by_energy <= _MOST_PHASES)].sort_values("row")
 
     numbers, counts = (values[table["row"]] for values in whole.contents)
-    scales = reductions(elements, Contents(numbers, counts))[:, :1]
+    scales = _scales(table, elements, Contents(numbers, counts))[:, None]
     contents = Contents(numbers, (counts * scales).round(9))
     cells, _ = describe(elements, contents)
     cells["z"], cells["type"] = table["reduced_z"], np.where(table["type"] == NO_TYPE, NO_TYPE, 0)
     _add_evidence(cells, table, [], _PHASE_TEMPERATURE)
     table = table.assign(exact_z=1 / scales[:, 0])
     return Records(table, contents, elements.features(contents), cells)
+
+
+def _scales(table: pd.DataFrame, elements: ElementTable, contents: Contents) -> np.ndarray:
+    """The reduced formula over the cell's contents: the smallest repeat, or a row's own `scale`."""
+    stated = np.asarray(table.get("scale", np.nan), float)
+    return np.where(np.isnan(stated), reductions(elements, contents)[:, 0], stated)
 
 
 def _add_evidence(

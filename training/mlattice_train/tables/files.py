@@ -21,8 +21,10 @@ _KEYS = (*FORMULA_COLUMNS, "multiplicity")
 _OPTIONAL = (*OTHER_COLUMNS, "element", "x", "y")
 
 
-def frames_of(paths: Sequence[str], report: Report, choices: Choices | None) -> list[pd.DataFrame]:
-    """The good rows of each table of cells."""
+def frames_of(
+    paths: Sequence[str], report: Report, choices: Choices | None, target: str | None = None
+) -> list[pd.DataFrame]:
+    """The good rows of each table of cells. `target` is for the rows that state none."""
     with ExitStack() as stack:
         tables = [
             (path, stack.enter_context(open_table(path, _KEYS, _OPTIONAL, choices)))
@@ -35,7 +37,7 @@ def frames_of(paths: Sequence[str], report: Report, choices: Choices | None) -> 
             if _lists_orbits(table):
                 orbits |= sites_by_id(_orbits(path, table))
         return [
-            _with_targets(frame_of(_rows(path, table, report), orbits, report))
+            _with_targets(frame_of(_rows(path, table, report), orbits, report), target)
             for path, table in tables
             if not _lists_orbits(table)
         ]
@@ -91,8 +93,8 @@ def _rows(path: str, table: Table, report: Report) -> Iterable[tuple[str, int, R
             yield path, line, {name: cells[place] for name, place in columns.items()}
 
 
-def _with_targets(cells: pd.DataFrame) -> pd.DataFrame:
-    """Each row's own `target`; or else `dft` if its table has energies, and `measured` if not.
+def _with_targets(cells: pd.DataFrame, target: str | None) -> pd.DataFrame:
+    """Each row's own `target`; or the given one; or `dft` with energies, `measured` without.
 
     A table from `ingest` 1.0.0, known by its paper_ columns, has no energies of its own: its
     `e_hull` is empty, or below zero to make a row lead. There the files' names tell.
@@ -104,4 +106,4 @@ def _with_targets(cells: pd.DataFrame) -> pd.DataFrame:
     else:
         is_computed = pd.Series(cells["e_hull"].notna().any(), cells.index)
     implied = is_computed.map({True: "dft", False: "measured"})
-    return cells.assign(target=cells["target"].fillna(implied).astype(str))
+    return cells.assign(target=cells["target"].fillna(target or implied).astype(str))
