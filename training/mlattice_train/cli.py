@@ -58,7 +58,7 @@ def _reproduce(arguments: argparse.Namespace) -> None:
     from mlattice_train.paper.reproduce import reproduce
 
     reproduce(
-        arguments.table,
+        arguments.tables,
         arguments.output,
         _report,
         cache=arguments.cache,
@@ -135,10 +135,12 @@ def _parser() -> argparse.ArgumentParser:
         builder.add_argument("--force", action="store_true", help="replace TABLE if it exists")
 
     paper = command("reproduce", "reproduce the MLatticeABC paper, beside mlattice", _reproduce)
-    paper.add_argument("table", metavar="TABLE")
+    paper.add_argument(
+        "tables", nargs="+", metavar="TABLE", help="computed cells, and measured ones if any"
+    )
     paper.add_argument(
         "-o", "--output", type=Path, default=Path("reproduction"), metavar="DIR",
-        help="for paper.md and its figures (default: reproduction)",
+        help="for paper.md, head-to-head.md and their figures (default: reproduction)",
     )  # fmt: skip
     paper.add_argument(
         "--cache",
@@ -150,7 +152,7 @@ def _parser() -> argparse.ArgumentParser:
         ("--repeats", 10, "random splits (default: the paper's 10)"),
         ("--cubic-repeats", None, "random splits for the cubic forests (default: --repeats)"),
         ("--duels", 1, "random splits for the head-to-head with mlattice (default: 1)"),
-        ("--sample", None, "use only N rows, for a quick trial"),
+        ("--sample", None, "use only N rows of each kind, for a quick trial"),
     ]:
         paper.add_argument(flag, type=running.positive, default=default, metavar="N", help=summary)
     return parser

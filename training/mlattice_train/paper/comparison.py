@@ -9,8 +9,9 @@ from mlattice import Predictor
 from mlattice.crystal.cell import impose_system
 from mlattice.crystal.systems import FREE_PARAMETERS, SYSTEM_NAMES
 from mlattice_train.answers import MEASURES, Answers
-from mlattice_train.fitting.pipeline import fit_calibrated
+from mlattice_train.fitting.pipeline import fit_calibrated, score_unseen
 from mlattice_train.paper.trials import Outcome
+from mlattice_train.scoring import Scores
 from mlattice_train.table import Report
 
 
@@ -23,13 +24,18 @@ class Comparison(NamedTuple):
     mlattice: np.ndarray
 
 
-def mlattice_cells(
-    train: pd.DataFrame, test: pd.DataFrame, seed: int, report: Report
-) -> pd.DataFrame:
-    """mlattice's cells for `test`, with the system given, from a fit on `train`."""
-    predictor = Predictor(fit_calibrated(train, seed, report))
-    answers = Answers(predictor, test, "crystal_system", with_z=True)
-    return pd.DataFrame(answers.cells, answers.table.index, MEASURES)
+def try_mlattice(
+    train: pd.DataFrame, test: pd.DataFrame, measured: pd.DataFrame, seed: int, report: Report
+) -> tuple[pd.DataFrame, Scores]:
+    """From one fit: the cells for `test` with the system given, and the `measured` scores.
+
+    The fit is on `train` and the `measured` train rows.
+    """
+    is_test = measured["split"] == "test"
+    model = fit_calibrated(pd.concat([train, measured[~is_test]], ignore_index=True), seed, report)
+    answers = Answers(Predictor(model), test, "crystal_system", with_z=True)
+    scores = score_unseen(model, measured[is_test], test) if "measured" in model.targets else {}
+    return pd.DataFrame(answers.cells, answers.table.index, MEASURES), scores
 
 
 def compare(table: pd.DataFrame, outcomes: list[Outcome], ours: pd.DataFrame) -> Comparison:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 from sklearn.metrics import mean_absolute_error, r2_score, root_mean_squared_error
@@ -10,8 +11,10 @@ from mlattice_train.answers import MEASURES
 from mlattice_train.paper import published
 from mlattice_train.paper.comparison import Comparison, entries
 from mlattice_train.paper.trials import Outcome
-from mlattice_train.scoring import cell_errors
+from mlattice_train.scoring import Scores, cell_errors
 
+METHODS = ("recipe", "mlattice")
+Splits = dict[str, list[Comparison]]
 _SIGNS = {"alpha": "α", "beta": "β", "gamma": "γ", "volume": "V"}
 _OVERALL = {
     "median_edge_error_percent": "Median edge error, %",
@@ -87,51 +90,66 @@ def other_systems(outcomes: list[Outcome]) -> str:
     return _markdown(["Tested on", "Added", "Published R²", "Reproduced R²", "Splits"], rows)
 
 
-def _pair(recipe: float, ours: float, digits: int, *, higher_wins: bool) -> list[str]:
-    loses = ours < recipe if higher_wins else ours > recipe
+def _figures(values: Sequence[float], digits: int, *, higher_wins: bool) -> list[str]:
+    """The recipe's figure and, if it is there, mlattice's, which is marked where it loses."""
+    recipe = values[0]
     return [
-        f"{recipe:.{digits}f}",
-        f"**{ours:.{digits}f} (loses)**" if loses else f"{ours:.{digits}f}",
+        f"**{value:.{digits}f} (loses)**"
+        if (value < recipe if higher_wins else value > recipe)
+        else f"{value:.{digits}f}"
+        for value in values
     ]
 
 
-def overall(splits: dict[str, list[Comparison]]) -> str:
-    """The benchmark's four figures, on each kind of split."""
+def _digits(name: str) -> int:
+    return 3 if "angstrom" in name else 2
+
+
+def overall(splits: Splits, methods: Sequence[str]) -> str:
+    """The benchmark's four figures, for each kind of split and each of the `methods`."""
     rows = [[label] for label in _OVERALL.values()]
     for comparisons in splits.values():
-        scores = [
-            [cell_errors(getattr(d, side), d.true) for d in comparisons]
-            for side in ("recipe", "mlattice")
-        ]
+        scores = [[cell_errors(getattr(d, side), d.true) for d in comparisons] for side in methods]
         for row, name in zip(rows, _OVERALL, strict=True):
-            recipe, ours = (float(np.mean([run[name] for run in runs])) for runs in scores)
-            row += _pair(recipe, ours, 3 if "angstrom" in name else 2, higher_wins="hits" in name)
-    sides = [f"{split}: {side}" for split in splits for side in ("recipe", "mlattice")]
-    return _markdown(["", *sides], rows)
+            means = [float(np.mean([run[name] for run in runs])) for runs in scores]
+            row += _figures(means, _digits(name), higher_wins="hits" in name)
+    return _markdown(["", *(f"{split}: {side}" for split in splits for side in methods)], rows)
 
 
-def by_parameter(comparisons: list[Comparison]) -> str:
-    """R² and mean absolute error of both methods, for each system and free parameter."""
+def by_parameter(splits: Splits, methods: Sequence[str]) -> str:
+    """R² and mean absolute error of the `methods`, for each system and free parameter."""
+    metrics = {"R²": r2_score, "MAE": mean_absolute_error}
     rows = []
     for system, system_name, name in entries():
-        column = MEASURES.index(name)
-        runs = [(d, d.systems == system) for d in comparisons if (d.systems == system).sum() > 1]
-        if not runs:
-            continue
-        row = [system_name, _SIGNS.get(name, name)]
-        for metric in (r2_score, mean_absolute_error):
-            recipe, ours = (
-                float(
-                    np.mean(
-                        [
-                            metric(d.true[own, column], getattr(d, side)[own, column])
-                            for d, own in runs
-                        ]
-                    )
-                )
-                for side in ("recipe", "mlattice")
+        column, figures = MEASURES.index(name), []
+        for comparisons, metric in product(splits.values(), metrics.values()):
+            runs = [(d, own) for d in comparisons if (own := d.systems == system).sum() > 1]
+            scores = [
+                [metric(d.true[own, column], getattr(d, side)[own, column]) for d, own in runs]
+                for side in methods
+            ]
+            figures += (
+                _figures(np.mean(scores, axis=1).tolist(), 3, higher_wins=metric is r2_score)
+                if runs
+                else [""] * len(methods)
             )
-            row += _pair(recipe, ours, 3, higher_wins=metric is r2_score)
-        rows.append(row)
-    header = ["System", "Target", "R², recipe", "R², mlattice", "MAE, recipe", "MAE, mlattice"]
-    return _markdown(header, rows)
+        if any(figures):
+            rows.append([system_name, _SIGNS.get(name, name), *figures])
+    titles = [
+        f"{metric}, {side if len(methods) > 1 else split.lower()}"
+        for split, metric, side in product(splits, metrics, methods)
+    ]
+    return _markdown(["System", "Target", *titles], rows)
+
+
+def measured(scores: Scores) -> str:
+    """mlattice's errors on measured cells, in all and for each kind of compound."""
+    rows = [
+        [given, kind, f"{own['cells']:,}", *(f"{own[name]:.{_digits(name)}f}" for name in _OVERALL)]
+        for given in ("system", "group")
+        if "cells" in (task := scores.get(f"measured_{given}_given", {}))
+        for kind, own in ({"all": task} | task["by_kind"]).items()
+    ]
+    if not rows:
+        return "Not scored: give a table of measured cells too, with train and test rows."
+    return _markdown(["Given", "Compounds", "Cells", *_OVERALL.values()], rows)
