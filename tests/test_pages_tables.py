@@ -36,6 +36,12 @@ def test_a_pasted_list_gives_a_row_for_each_and_a_table_to_download(page, server
     assert [bool(row["error"]) for row in rows] == [False] * 20 + [True]
 
 
+def test_rows_of_different_kinds_say_which_they_are(page, server):
+    page.goto(server.url)
+    ask(page, "formula\ttarget\nKBr\tdft\nKBr\t")
+    expect(page.locator("#rows tbody th")).to_contain_text(["dft", "measured"])
+
+
 @pytest.mark.parametrize(
     ("name", "content"),
     [

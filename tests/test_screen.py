@@ -143,6 +143,36 @@ def test_options_name_the_columns_and_the_encoding(screen):
     assert (row["cell_formula"], row["名"]) == ("Ti4O8", "样品")
 
 
+def test_a_row_asks_for_its_own_kind_of_cell_and_the_option_for_the_rest(screen, predictor):
+    content = "formula,Target\nKBr,Measured\nKBr,\nKBr, DFT\nKBr,dtf\n"
+    *rows, misspelt = read_csv(screen(content, "--target", "dft"))
+    for row, target in zip(rows, ("measured", "dft", "dft"), strict=True):
+        assert row["predicted_target"] == target
+        assert float(row["a"]) == predictor.predict("KBr", target=target)["a"]
+    assert "'measured' or 'dft'" in misspelt["error"]
+    assert "target from 'Target'" in screen.summary
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "formula,target\nKBr,7.4\nLiF,\n",
+        "formula,target\nKBr,insulator\nLiF,dft\nCu,metal\n",
+        "formula,Target (eV),Target (K)\nKBr,7.4,1007\n",
+    ],
+)
+def test_a_target_column_of_other_values_is_the_users_own(screen, content):
+    rows = read_csv(screen(content))
+    assert {(row["predicted_target"], row["error"]) for row in rows} == {("measured", "")}
+    assert "Columns used: formula." in screen.summary
+
+
+def test_the_column_option_names_a_target_column_or_none(screen):
+    content = "formula,target,kind\nKBr,dft,PBE\n"
+    assert read_csv(screen(content, "--column", "target="))[0]["predicted_target"] == "measured"
+    assert "target:" in read_csv(screen(content, "--column", "target=kind"))[0]["error"]
+
+
 def test_rows_above_a_wider_header_are_kept_and_those_below_refused(screen):
     rows = read_csv(screen("formula\nKBr\nBaO\nformula,z\nLiF,4\n"))
     assert [row["cell_formula"] for row in rows] == ["K4Br4", "Ba4O4", "", ""]
@@ -195,15 +225,25 @@ def numbered(path, n):
     return write_csv(path, enumerate(islice(formulas.formulas(), n)), ["n", "formula"])
 
 
-def test_several_workers_give_what_one_gives(tmp_path):
-    path = numbered(tmp_path / "in.csv", 4500)
-    one, two = (command("mlattice", "screen", path, "--workers", n).stdout for n in (1, 2))
-    assert one == two
-    assert len(read_csv(two)) == 4500
+def test_several_workers_give_what_one_gives(screen, tmp_path):
+    path = numbered(tmp_path / "in.csv", 950)
+    with started(path, "--workers", 2, stdout=subprocess.PIPE) as process:
+        two = process.stdout.read().decode()
+    assert screen(None, "--workers", 1) == two
+    assert len(read_csv(two)) == 950
+
+
+IN_SMALL_CHUNKS = """
+import sys
+from mlattice.cli.main import main
+from mlattice.screen import run
+run._LOCAL_CHUNK = run._CLUSTER_CHUNK = 100
+sys.exit(main())
+"""
 
 
 def started(*arguments, **options):
-    line = [sys.executable, "-m", "mlattice", "screen", *map(str, arguments)]
+    line = [sys.executable, "-c", IN_SMALL_CHUNKS, "screen", *map(str, arguments)]
     return subprocess.Popen(line, cwd=ROOT, **options)
 
 
@@ -221,7 +261,7 @@ def test_an_interrupted_run_leaves_no_output(tmp_path, stop):
 def test_a_cluster_loses_no_row_when_a_worker_is_killed(tmp_path):
     from distributed import Client, LocalCluster
 
-    path, rows = numbered(tmp_path / "in.csv", 130_000), 130_000
+    path, rows = numbered(tmp_path / "in.csv", 4000), 4000
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         address = cluster.scheduler_address

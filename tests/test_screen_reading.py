@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from mlattice.errors import MlatticeError
-from mlattice.screen.columns import REQUEST_COLUMNS
+from mlattice.screen.inputs import REQUEST_COLUMNS
 from mlattice.tables.parquet import write_parts
 from mlattice.tables.reading import open_table
 from mlattice.tables.table import Choices

@@ -9,9 +9,6 @@ from mlattice.crystal.systems import MEASURES, PARAMETERS
 from mlattice.tables.header import column_key
 from mlattice.tables.reading import is_missing
 
-REQUEST_COLUMNS = ("crystal_system", "space_group", "z")
-"""The request's fields that a table may give beside `formula`."""
-
 Reply = Mapping[str, Any]
 
 

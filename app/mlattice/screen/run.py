@@ -15,9 +15,8 @@ from mlattice.model import store
 from mlattice.model.versions import find_version
 from mlattice.screen import outputs
 from mlattice.screen.chunks import Job, Screened, Screener
-from mlattice.screen.columns import REQUEST_COLUMNS
+from mlattice.screen.inputs import open_requests
 from mlattice.screen.workers import on_cluster, on_this_machine
-from mlattice.tables.reading import open_table
 from mlattice.tables.table import Choices
 
 _LOCAL_CHUNK, _CLUSTER_CHUNK = 1000, 20_000
@@ -60,7 +59,7 @@ def screen(
     models = find_version(models).resolve() if models else None
     checksums = tuple(store.read_manifest(models)["files"].values())
     tally = _Tally()
-    with open_table(source, ["formula"], REQUEST_COLUMNS, choices, or_list=True) as table:
+    with open_requests(source, choices) as table:
         job = Job(Screener.of(table, form, defaults), models, checksums)
         writer = job.screener.writer
         size = _CLUSTER_CHUNK if scheduler else _LOCAL_CHUNK

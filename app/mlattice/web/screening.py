@@ -16,7 +16,7 @@ from mlattice import Predictor
 from mlattice.errors import MlatticeError, RefusalError
 from mlattice.limits import MAX_TABLE_SECONDS
 from mlattice.screen.chunks import Screener
-from mlattice.screen.columns import ADDED, REQUEST_COLUMNS
+from mlattice.screen.columns import ADDED
 from mlattice.web import uploads
 from mlattice.web.batches import PacedResponse, in_turns
 from mlattice.web.observation import note_items
@@ -39,7 +39,7 @@ class Options(BaseModel):
     name: str = Field("The table", max_length=255, description="What messages call the table.")
     crystal_system: str | None = Field(None, max_length=100, description=_FOR_EACH_ROW)
     space_group: str | None = Field(None, max_length=100, description=_FOR_EACH_ROW)
-    target: Literal["measured", "dft"] | None = Field(None, description="As for /predict.")
+    target: Literal["measured", "dft"] | None = Field(None, description=_FOR_EACH_ROW)
     z: str | None = Field(None, max_length=100, description=_FOR_EACH_ROW)
 
 
@@ -47,7 +47,7 @@ async def answer(
     predictor: Predictor, content: bytes, options: Options, request: Request
 ) -> Response:
     """The reply to the table in `content`."""
-    upload = await _apart(uploads.read, content, options.name, REQUEST_COLUMNS)
+    upload = await _apart(uploads.read, content, options.name)
     defaults = options.model_dump(exclude={"format", "name"}, exclude_none=True)
     screener = Screener.of(upload.table, "xlsx" if options.format == "xlsx" else "csv", defaults)
     parts = await in_turns(lambda rows: screener.lines(predictor, rows), upload.rows, request)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from mlattice.errors import MlatticeError
 from mlattice.limits import MAX_BATCH, MAX_TABLE_BYTES, MAX_TABLE_CELLS
-from mlattice.tables.reading import GZIP, PARQUET, open_table
-from mlattice.tables.table import Table
+from mlattice.screen.inputs import open_requests
+from mlattice.tables.reading import GZIP, PARQUET
+from mlattice.tables.table import Choices, Table
 
 SPLIT_IT = "Split it, or use the command mlattice screen."
 # The reader suggests the command's options, which an upload lacks.
@@ -27,14 +28,14 @@ class Upload(NamedTuple):
     description: str
 
 
-def read(content: bytes, name: str, optional: tuple[str, ...]) -> Upload:
+def read(content: bytes, name: str) -> Upload:
     """The table with a formula column, or the list of formulas, in `content`."""
     if content.startswith((GZIP, PARQUET)):
         raise MlatticeError(f"{name} is compressed or Parquet: save it as CSV or .xlsx.")
     if _unpacked_size(content) > MAX_TABLE_BYTES:
         raise _too_large(name, f"{MAX_TABLE_BYTES >> 20} MiB when unpacked")
     try:
-        with open_table(name, ["formula"], optional, or_list=True, content=content) as table:
+        with open_requests(name, Choices(), content) as table:
             rows = _rows_within_limits(table, name)
     except MlatticeError as error:
         raise MlatticeError(_without_options(str(error))) from None

@@ -13,6 +13,8 @@ const downloading = new Task(({ message }) => (status.textContent = message));
 
 export const isTable = ({ fields, file }) => Boolean(file) || /\n/.test(fields.formula ?? "");
 
+const isMixed = (rows) => new Set(rows.map(({ result }) => result.target).filter(Boolean)).size > 1;
+
 function screen({ fields: { formula: list, ...defaults }, file }, format, signal) {
   const query = new URLSearchParams({ ...defaults, format, name: file?.name ?? "The list" });
   const as = format === "json" ? "json" : "blob";
@@ -28,8 +30,9 @@ export async function showTable(state, { signal, open, announce }) {
   byId("table-title").textContent = summary;
   const answered = rows.find(({ result }) => !result.error);
   if (answered && !answered.request.target) setDefaultTarget(answered.result.target);
+  const kind = isMixed(rows) ? "Each row names its kind of cell." : KINDS[answered?.result.target];
   byId("table-read").textContent = [
-    answered && `${KINDS[answered.result.target]} The model was fitted on the compounds marked “known”.`,
+    answered && `${kind} The model was fitted on the compounds marked “known”.`,
     state.file && read.replaceAll(/(crystal|space)_/g, "$1 "),
   ].filter(Boolean).join(" ");
   status.textContent = "";
@@ -42,13 +45,13 @@ export async function showTable(state, { signal, open, announce }) {
 }
 
 function showMore(rows, open) {
-  const body = table.tBodies[0];
-  body.append(...rows.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE).map((one) => rowOf(one, open)));
+  const body = table.tBodies[0], namesKind = isMixed(rows);
+  body.append(...rows.slice(body.rows.length, body.rows.length + ROWS_AT_ONCE).map((one) => rowOf(one, namesKind, open)));
   const left = rows.length - body.rows.length;
   Object.assign(byId("more-rows"), { hidden: !left, textContent: `Show more of the other ${count(left)}` });
 }
 
-function rowOf({ request, result }, open) {
+function rowOf({ request, result }, namesKind, open) {
   if (result.error) {
     const tr = row(table, request.formula.slice(0, 100) || "(empty)");
     tr.append(element("td", { className: "error", colSpan: table.tHead.rows[0].cells.length - 1 }, forPeople(result.error)));
@@ -61,9 +64,10 @@ function rowOf({ request, result }, open) {
     open({ fields: request });
   };
   const warning = result.warnings ? [element("small", {}, forPeople(result.warnings))] : [];
-  const known = result.known ? [element("span", { className: "tag" }, "known")] : [];
+  const tags = [namesKind && result.target, result.known && "known"].filter(Boolean)
+    .map((text) => element("span", { className: "tag" }, text));
   const symmetry = group(withPredictedGroup(result));
-  return row(table, [link, ...known, ...warning], symmetry, percent(result.probability), count(result.z), ...measuresOf(result));
+  return row(table, [link, ...tags, ...warning], symmetry, percent(result.probability), count(result.z), ...measuresOf(result));
 }
 
 function save(state, format) {
