@@ -6,9 +6,11 @@ from hypothesis import settings
 
 from mlattice.settings import Settings
 from mlattice.web.application import create_api
-from mlattice.web.scores import score_names
+from mlattice.web.scores import DEFINITIONS, score_names
+from mlattice_train.scoring import score
+from mlattice_train.table import read_tables
 from tests.serving import in_process
-from tests.support import ROOT
+from tests.support import HEADER, ROOT, write_csv
 
 OPENAPI = json.loads((ROOT / "docs" / "openapi.json").read_text(encoding="utf-8"))
 
@@ -74,9 +76,20 @@ def test_generated_requests_get_documented_replies(case, server):
     )
 
 
+def test_every_score_of_either_kind_of_cell_is_defined(predictor, tmp_path):
+    rows = [
+        [formula, 225, a, a, a, 90, 90, 90, 0, target]
+        for formula, a in [("K4Br4", 6.6), ("K4Br2.8I1.2", 6.7), ("Cs4Rb4K24Br32", 13.4)]
+        for target in ("dft", "measured")
+    ]
+    table = read_tables([str(write_csv(tmp_path / "t.csv", rows, [*HEADER, "target"]))], print)
+    assert {*score_names(score(predictor, table)), "note"} == set(DEFINITIONS)
+
+
 def test_the_model_card_gives_credit_and_defines_every_score(client):
     card = client.get("/models").json()
-    assert "Materials Project" in json.dumps(card["training"])
+    for source in ("Materials Project", "Crystallography Open", "American Mineralogist"):
+        assert source in card["training"]["credit"]
     assert "Fe" in card["elements"]
     assert card["scores"]
     assert set(card["definitions"]) == set(score_names(card["scores"])), "extend web/scores.py"

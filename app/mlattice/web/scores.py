@@ -9,7 +9,7 @@ INTERVALS = (
     "An interval bounds one parameter or the volume, not all at once. It assumes that whatever was "
     "inferred is right, and that the compound is like those that the model was calibrated on. Its "
     "coverage is an average over such compounds: expect less for unusual chemistry, scarce "
-    "elements and very large cells. Heat and pressure are not allowed for."
+    "elements and very large cells. A measured cell is one at room temperature and pressure."
 )
 
 _HIT = "a hit: all edges within 5% and all angles within 5° of the true cell's"
@@ -18,10 +18,18 @@ _CALIBRATION = "the mean gap between stated probability and share right, over te
 DEFINITIONS = {
     "note": "Which fit was scored, and on which cells.",
     # Tasks
-    "system_given": "Scores when the cell's contents and crystal system are given.",
-    "group_given": "Scores when the cell's contents and space group are given.",
-    "formula_only": "Scores when only the reduced formula is given.",
+    "system_given": "Computed cells, with the cell's contents and crystal system given.",
+    "group_given": "Computed cells, with the cell's contents and space group given.",
+    "formula_only": "Computed ground states, from the reduced formula alone.",
+    "measured_system_given": "Measured cells, with the cell's contents and crystal system given.",
+    "measured_group_given": "Measured cells, with the cell's contents and space group given.",
+    "measured_z_from_group": "Measured cells, from the reduced formula and the space group.",
+    "measured_formula_only": "Measured cells, from the reduced formula alone.",
     "by_system": "The scores for each true crystal system.",
+    "by_kind": "The scores for each of three kinds of compound: known, whole and fractional.",
+    "known": "Compounds that the model has a cell of. A test compound's is a computed one.",
+    "whole": "Other compounds whose counts are whole.",
+    "fractional": "Other compounds, which have fractional counts.",
     # Counts
     "cells": "How many cells were scored.",
     "compounds": "How many compounds were scored.",
@@ -47,13 +55,15 @@ DEFINITIONS = {
         "over the parameters that symmetry leaves free, and the volume."
         for level in (0.5, 0.9, 0.99)
     },
-    "lowest_coverage_at_0.9_percent": "The 90% coverage of the least covered of those.",
-    "highest_coverage_at_0.9_percent": "The 90% coverage of the most covered of those.",
+    "edge_coverage_at_0.9_percent": "How often a 90% interval holds the true a, b or c.",
+    "volume_coverage_at_0.9_percent": "How often a 90% interval holds the true volume.",
+    "lowest_coverage_at_0.9_percent": "The 90% coverage of the least covered free parameter.",
+    "highest_coverage_at_0.9_percent": "The 90% coverage of the most covered free parameter.",
     "median_edge_width_angstrom": "The median width of an edge's 90% interval.",
     "fixed_edge_width_angstrom": "The width that intervals all of one size would need, to cover "
     "the edges as often.",
 }
-"""Every name that scoring writes needs an entry: a test holds the shipped model to that."""
+"""Every name that scoring writes needs an entry: a test holds scoring to that."""
 
 
 def score_names(scores: Mapping[str, Any]) -> Iterator[str]:
