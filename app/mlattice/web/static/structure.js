@@ -4,10 +4,10 @@ import { byId, download, element } from "./dom.js";
 import { formula, measuresOf, percent } from "./notation.js";
 import { ask, Task } from "./service.js";
 
-const MOST_STRUCTURES = 50;
+const COUNTS = [5, 50]; // the first few structures mostly hold the chosen cell's, at a tenth of the work
 const note = byId("structure-note");
 const showing = new Task(({ message }) => (note.textContent = `The atoms could not be fetched. ${message}`));
-const fetched = new WeakMap(); // the structures for a state's fields, which serve all its candidates
+const fetched = new WeakMap(); // for a state's fields: the structures of each count, which serve all its candidates
 const canDraw = Boolean(document.createElement("canvas").getContext("webgl2"));
 
 // How far a structure's cell is from `cell`. Up to 1 they are the same: within 5% and 5°.
@@ -26,15 +26,22 @@ function structureIn(cell, candidates, structures) {
     .sort((one, other) => gap(one, cell) - gap(other, cell))[0];
 }
 
+async function findStructure(fields, cell, candidates, signal) {
+  if (!fetched.has(fields)) fetched.set(fields, {});
+  const byCount = fetched.get(fields);
+  for (const count of COUNTS) {
+    byCount[count] ??= (await ask("structures", { ...fields, count }, { signal })).structures;
+    const structure = structureIn(cell, candidates, byCount[count]);
+    if (structure) return structure;
+  }
+}
+
 export function showStructure(fields, cell, candidates) {
   byId("figure").classList.remove("with-atoms");
   byId("download-cif").hidden = true;
   note.textContent = "Looking for its atoms…";
   showing.run(async (signal) => {
-    if (!fetched.has(fields)) {
-      fetched.set(fields, (await ask("structures", { ...fields, count: MOST_STRUCTURES }, { signal })).structures);
-    }
-    const structure = structureIn(cell, candidates, fetched.get(fields));
+    const structure = await findStructure(fields, cell, candidates, signal);
     if (!structure) {
       note.textContent = "The model knows no structure for this cell, so it has no atoms and no CIF.";
       return;
