@@ -61,6 +61,10 @@ def until(condition):
     pytest.fail("the state was never reached")
 
 
+def edges_of(cell):
+    return [cell[name] for name in "abc"]
+
+
 def check_cell(cell):
     a, b, c, alpha, beta, gamma = values = [cell[name] for name in PARAMETERS]
     system = cell["crystal_system"]
@@ -74,8 +78,6 @@ def check_cell(cell):
         assert alpha == gamma == 90 <= beta < 180
     elif system != "triclinic":
         assert (alpha, beta, gamma) == (90, 90, 120 if system in ("trigonal", "hexagonal") else 90)
-    if system == "orthorhombic" and cell["space_group"] is None:
-        assert a <= b <= c
 
 
 def check_reply(reply):
@@ -89,3 +91,11 @@ def check_reply(reply):
     assert sum(chances) <= 1.0001
     for candidate in reply["candidates"]:
         check_cell(candidate)
+    is_in_setting = reply["space_group"] or "crystal_system" in reply["inferred"]
+    is_sorted = reply["crystal_system"] == "orthorhombic" and not is_in_setting
+    assert not is_sorted or reply["a"] <= reply["b"] <= reply["c"]
+    for first in reply["candidates"][:1]:
+        edges = sorted(edges_of(first)) if is_sorted else edges_of(first)
+        assert (edges_of(reply), reply["predicted_space_group"]) == (edges, first["space_group"])
+        for name in ("alpha", "beta", "gamma", "volume", "z", "cell_formula", "ordered"):
+            assert reply[name] == first[name]

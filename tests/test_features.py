@@ -1,13 +1,11 @@
-"""The compiled features, bins and tree walk, against plain NumPy."""
+"""The compiled features and bins, against plain NumPy."""
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.tree import ExtraTreeRegressor
 
 from mlattice.model import features as f
-from mlattice.model.trees import ROW_SHIFT, STRIDE, walk
 from mlattice_train.fitting import trees
 
 FAMILIES = [[8], [9], [17, 35, 53], [16, 34, 52], [7], [1]]
@@ -17,7 +15,7 @@ def padded(values, length):
     return np.pad(np.ravel(values), (0, length - np.size(values)))
 
 
-def plain_features(table, numbers, counts, system):
+def plain_features(table, numbers, counts):
     own, atoms = table.properties[numbers].astype(float), counts.sum()
     fractions, factor = counts / atoms, np.gcd.reduce(counts.astype(int))
     present = [fractions[np.isin(numbers, anions)].sum() > 0.15 + 1e-9 for anions in FAMILIES]
@@ -73,8 +71,9 @@ def plain_features(table, numbers, counts, system):
         f.COUNTS_HASH: hashed(counts[abundant]),
         f.REDUCED_COUNTS_HASH: hashed(counts[abundant] / factor),
         f.FAMILY: family,
-        f.SYSTEM: system,
+        f.SYSTEM: 0,
         f.ATOMIC_FRACTIONS: np.bincount(numbers - 1, fractions, f.LAST_ELEMENT),
+        f.MEASURED: 0,
     }
     # Each block starts where the one before it ends.
     assert list(blocks) == np.cumsum([0, *map(np.size, blocks.values())])[:-1].tolist()
@@ -89,49 +88,19 @@ def plain_features(table, numbers, counts, system):
         max_size=8,
     ),
     st.sampled_from([1, 2, 3, 4, 6]),
-    st.integers(0, 6),
 )
-def test_features_are_what_their_names_say(predictor, contents, z, system):
+def test_features_are_what_their_names_say(predictor, contents, z):
     table = predictor.model.elements
     numbers, counts = np.array(list(contents)), np.array(list(contents.values()), float) * z
-    expected = plain_features(table, numbers, counts, system)
-    assert table.features(numbers, counts, system) == pytest.approx(expected, rel=1e-5, abs=1e-5)
+    padded_row = f.Contents(padded(numbers, 9)[None], padded(counts, 9)[None])
+    [features] = table.features(padded_row)
+    assert features == pytest.approx(plain_features(table, numbers, counts), rel=1e-5, abs=1e-5)
 
 
-@pytest.fixture(scope="module")
-def sample():
-    x = np.random.default_rng(0).random((600, f.N_FEATURES)).astype(np.float32)
+def test_a_bin_is_the_number_of_edges_below_the_value():
+    x = np.random.default_rng(0).random((450, f.N_FEATURES)).astype(np.float32)
     x[:, f.ATOMIC_FRACTIONS :] *= x[:, f.ATOMIC_FRACTIONS :] > 0.9
     x[:, f.CHARGE_BALANCE] -= 0.5
-    return x, trees.Binned(x[:400])
-
-
-def test_a_bin_is_the_number_of_edges_below_the_value(sample):
-    x, binned = sample
-    for row in (*x[350:450], binned.edges[:, 1].copy()):
-        expected = (row[:, None] > binned.edges).sum(axis=1)
-        assert f.to_bins(binned.edges, row).tolist() == expected.tolist()
-
-
-def test_the_walk_passes_through_scikit_learns_own_nodes(sample):
-    x, binned = sample
-    columns = np.arange(f.N_FEATURES)
-    bins = np.array([f.to_bins(binned.edges, row) for row in x])
-    snapped = binned.values[columns, bins]
-    fitted, unseen = snapped[:400], range(380, 450)
-    forest = [
-        ExtraTreeRegressor(min_samples_split=size, random_state=0).fit(fitted, x[:400, 0])
-        for size in (2, 4, 100)
-    ]
-    slots = np.array([trees.pack_tree(tree, fitted, columns, binned.values) for tree in forest])
-    deepest = max(tree.get_depth() for tree in forest)
-    for index, tree in enumerate(forest):
-        passes = tree.decision_path(snapped).toarray()
-        for row in unseen:
-            path = np.empty((deepest + 2 * STRIDE + 1, len(forest), 2), np.int32)
-            leaves, depths = walk(slots, bins[row], path)
-            nodes = np.flatnonzero(passes[row])
-            assert (depths[index], leaves[index]) == (len(nodes) - 1, path[depths[index], index, 0])
-            for (start, end), node in zip(path[:, index], nodes, strict=False):
-                held = np.flatnonzero(passes[:400, node]).tolist()
-                assert sorted(slots[index, start:end] >> ROW_SHIFT) == held
+    edges = trees.Binned(x[:400]).edges
+    rows = np.vstack([x[350:], edges[:, 1]])
+    assert (f.to_bins(edges, rows) == (rows[..., None] > edges).sum(axis=2)).all()

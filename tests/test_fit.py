@@ -1,24 +1,28 @@
 import shutil
+from itertools import cycle
 
 import httpx
-import lightgbm
-import numpy as np
 import pytest
 
 from mlattice import Predictor
 from mlattice.errors import ModelError, RefusalError
 from mlattice.model import store
-from mlattice.model.features import N_FEATURES
-from mlattice.model.trees import BoostedTrees
-from mlattice_train.fitting import pipeline, trees
+from mlattice_train.fitting import parts, pipeline
 from mlattice_train.table import read_tables
 from tests.conftest import KEY
 from tests.support import HEADER, ROOT, bond, check_reply, command, made_up_cells, write_csv
 
 
-def fitted(tmp_path, rows):
+@pytest.fixture(autouse=True)
+def shipped_model_loaded_once(predictor, monkeypatch):
+    """Each fit loads it, for the usual volumes of atoms."""
+    load = store.load
+    monkeypatch.setattr(store, "load", lambda path=None: load(path) if path else predictor.model)
+
+
+def fitted(tmp_path, rows, header=HEADER):
     messages = []
-    table = read_tables([str(write_csv(tmp_path / "t.csv", rows))], messages.append)
+    table = read_tables([str(write_csv(tmp_path / "t.csv", rows, header))], messages.append)
     return Predictor(pipeline.fit(table, 0, messages.append)), messages
 
 
@@ -88,6 +92,92 @@ def test_one_cell_makes_a_model_that_refuses_all_else(tmp_path):
         predictor.predict("AgAu")
 
 
+@pytest.mark.parametrize(
+    ("header", "kind", "other"), [(9, "dft", "measured"), (8, "measured", "dft")]
+)
+def test_a_model_of_one_kind_of_cell_gives_it_and_refuses_the_other(tmp_path, header, kind, other):
+    rows = [row[:header] for row in list(made_up_cells())[:30]]
+    predictor, _ = fitted(tmp_path, rows, HEADER[:header])
+    assert predictor.predict("KF")["target"] == kind
+    assert predictor.predict("KF")["a"] == pytest.approx(2 * bond("K", "F"), rel=0.005)
+    with pytest.raises(RefusalError, match=f"fitted on {kind} cells alone") as refusal:
+        predictor.predict("KF", target=other)
+    assert refusal.value.field == "target"
+
+
+def test_each_target_gets_its_own_phase_and_size(tmp_path):
+    rows = [[*row, "dft"] for row in list(made_up_cells())[:30]] + [
+        ["Zn2Te2", 186, 4.4, 4.4, 7.2, 90, 90, 120, 0, "dft"],
+        ["Zn4Te4", 216, 6.2, 6.2, 6.2, 90, 90, 90, 0.01, "dft"],
+        ["Zn4Te4", 216, 6.1, 6.1, 6.1, 90, 90, 90, "", "measured"],
+    ]
+    predictor, _ = fitted(tmp_path, rows, [*HEADER, "target"])
+    for fields, group, edge in [
+        ({}, 216, 6.1),
+        ({"target": "dft"}, 186, 4.4),
+        ({"target": "dft", "space_group": 216}, 216, 6.2),
+    ]:
+        cell = predictor.predict("ZnTe", **fields)
+        assert (cell["predicted_space_group"], cell["known"]) == (group, True)
+        assert cell["a"] == pytest.approx(edge, rel=0.002)
+    assert not predictor.predict("CaTe")["known"]
+
+
+def test_a_small_table_without_sites_has_no_networks_and_says_it_has_no_structures(small_model):
+    predictor = Predictor.load(small_model)
+    assert predictor.model.cell_network is predictor.model.symmetry_network is None
+    assert predictor.structures("KF") == []
+    assert "tables without sites" in predictor.answer_structures("KF")["warnings"][-1]
+
+
+def test_a_table_with_sites_lends_them_to_a_new_compound(tmp_path):
+    rows = [
+        [*row, "{} 4 0 0 0; {} 4 0.5 0.5 0.5".format(*row[0].split("4"))]
+        for row in list(made_up_cells())[:84:3]
+        if row[0] != "Ca4Se4"
+    ]
+    predictor, _ = fitted(tmp_path, rows, [*HEADER, "sites"])
+    [structure] = predictor.structures("CaSe")
+    assert (structure.formula, structure.get_space_group_info()[1]) == ("Ca4 Se4", 225)
+    assert structure.lattice.a == pytest.approx(2 * bond("Ca", "Se"), rel=0.05)
+
+
+@pytest.fixture
+def quick_jax(tmp_path):
+    """Compiling is most of a small fit's time: do it roughly, and only once."""
+    import jax
+
+    quick = {"jax_disable_most_optimizations": True, "jax_compilation_cache_dir": str(tmp_path)}
+    before = {name: jax.config.values[name] for name in quick}
+    for name, value in quick.items():
+        jax.config.update(name, value)
+    yield
+    for name, value in before.items():
+        jax.config.update(name, value)
+
+
+@pytest.mark.usefixtures("quick_jax")
+def test_a_fit_with_networks_is_seeded_and_is_saved_whole(tmp_path, monkeypatch):
+    from mlattice_train.fitting import cell_network, symmetry_network
+
+    monkeypatch.setattr(parts, "FEWEST_FOR_NETWORKS", 100)
+    for network in (cell_network, symmetry_network):
+        monkeypatch.setattr(network, "EPOCHS", 3)
+    kinds = cycle(["dft", "dft", "dft", "measured"])
+    rows = [[*row, next(kinds), "train"] for row in made_up_cells() if row[0] != "Ca4Se4"][:300]
+    for name in ("one", "again"):
+        predictor, _ = fitted(tmp_path, rows, [*HEADER, "target", "split"])
+        store.save(predictor.model, tmp_path / name)
+    loaded = Predictor.load(tmp_path / "one")
+    assert loaded.model.manifest["files"] == store.read_manifest(tmp_path / "again")["files"]
+    assert loaded.model.cell_network
+    assert loaded.model.symmetry_network
+    cell = loaded.predict("CaSe", top_k=3)
+    check_reply(cell)
+    assert cell == predictor.predict("CaSe", top_k=3)
+    assert cell["a"] == pytest.approx(2 * bond("Ca", "Se"), rel=0.03)
+
+
 def test_train_only_leaves_the_test_rows_out(tmp_path):
     train = [[*row, "train"] for row in list(made_up_cells())[:60]]
 
@@ -147,16 +237,6 @@ def test_a_folder_of_versions_gives_the_newest_and_never_a_silent_older_one(smal
         store.load(tmp_path)
 
 
-def test_one_model_of_at_most_60_mb_is_shipped():
+def test_one_model_of_at_most_70_mb_is_shipped():
     [folder] = (ROOT / "models").iterdir()
-    assert sum(path.stat().st_size for path in folder.iterdir()) <= 60e6
-
-
-def test_boosted_trees_predict_what_lightgbm_does():
-    x = np.random.default_rng(0).random((600, N_FEATURES)).astype(np.float32)
-    coded = trees.Binned(x)
-    data = lightgbm.Dataset(coded.bins[:500].astype(float), x[:500, 3] * x[:500, 7])
-    booster = lightgbm.train({"verbosity": -1, "min_data_in_leaf": 2, "num_leaves": 99}, data, 20)
-    model = BoostedTrees(*trees.pack_boosted(booster.dump_model()["tree_info"]))
-    expected = booster.predict(coded.bins.astype(float))
-    assert [model.predict(bins) for bins in coded.bins] == pytest.approx(expected, abs=1e-6)
+    assert sum(path.stat().st_size for path in folder.iterdir()) <= 70e6

@@ -9,7 +9,7 @@ That release wrote the files in release_1/, so never write them again:
 
 import pytest
 
-from mlattice import Predictor
+from mlattice import Predictor, RefusalError
 from mlattice_train.table import read_tables
 from tests.support import PARAMETERS, ROOT, check_reply, read_csv
 
@@ -41,6 +41,22 @@ def test_a_format_1_folder_keeps_its_name_elements_and_polymorphs(format_1):
     cell = format_1.predict("SrS", top_k=2)
     assert cell["cell_formula"] == "Sr4S4"
     assert [(one["space_group"], one["z"]) for one in cell["candidates"]] == [(225, 4), (186, 2)]
+
+
+def test_a_format_1_folder_has_computed_cells_and_no_structures(format_1):
+    assert format_1.predict("SrS") == format_1.predict("SrS", target="dft")
+    with pytest.raises(RefusalError, match="fitted on dft cells alone"):
+        format_1.predict("SrS", target="measured")
+    reply = format_1.answer_structures("SrS")
+    assert reply["structures"] == []
+    assert "has no structures" in reply["warnings"][-1]
+
+
+def test_a_format_1_folder_answers_every_kind_of_request(format_1):
+    format_1.warm_up()
+    for fields in ({}, {"z": 3}, {"crystal_system": "orthorhombic"}, {"space_group": 225}):
+        for formula in ("SrS", "Sr0.5Ca0.5S", "SrCaS2"):
+            check_reply(format_1.predict(formula, top_k=5, **fields))
 
 
 def test_an_ingested_table_is_read_whole():

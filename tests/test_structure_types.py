@@ -6,14 +6,12 @@ import subprocess
 import sys
 from collections import Counter
 
-import ase.io
 import gemmi
 import numpy as np
 import pandas as pd
 import pytest
 from pymatgen.core import Composition, Element, Lattice, Structure
 from pymatgen.core.structure_matcher import StructureMatcher
-from pymatgen.io.res import ResIO
 from pymatgen.symmetry.analyzer import SpacegroupAnalyzer
 
 from mlattice.crystal.cell import build_cell
@@ -26,6 +24,7 @@ from mlattice.structures.geometry import expand, metric_of
 from mlattice.structures.placement import LEAST_CLEARANCE, on_type_axes, place
 from mlattice_train.fitting.structure_types.learning import extend_types, fit_types
 from mlattice_train.fitting.structure_types.normalizer import normalizer
+from tests.reading_back import read_back
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::DeprecationWarning")
 
@@ -275,23 +274,6 @@ def test_an_acute_monoclinic_angle_is_made_obtuse_with_the_same_structure():
     expected = crystal(14, acute, **dict(zip(points, types.orbits(0).positions, strict=True)))
     assert built.cell[4] == 94
     assert StructureMatcher(stol=0.01, angle_tol=0.1).fit(built.to_pymatgen(), expected)
-
-
-def read_back(text, kind, folder):
-    """What each library that knows the format makes of it."""
-    path = folder / f"structure.{kind}"
-    path.write_text(text)
-    atoms = ase.io.read(path, format={"poscar": "vasp"}.get(kind, kind))
-    yield Structure(atoms.cell[:], atoms.get_chemical_symbols(), atoms.get_scaled_positions())
-    yield ResIO.structure_from_str(text) if kind == "res" else Structure.from_str(text, kind)
-    if kind == "cif":
-        small = gemmi.read_small_structure(str(path))
-        assert not small.check_spacegroup()
-        sites = small.get_all_unit_cell_sites()
-        symbols, points = zip(
-            *((one.element.name, one.fract.tolist()) for one in sites), strict=True
-        )
-        yield Structure(Lattice.from_parameters(*small.cell.parameters), symbols, points)
 
 
 @pytest.mark.parametrize("kind", WRITERS)

@@ -79,7 +79,7 @@ def test_shared_sites_are_written_only_as_cif(run, tmp_path):
 def test_a_formula_that_fits_no_type_is_sent_to_the_candidates(run, tmp_path):
     status, _, err = run("Li17Zr5P11S29")
     assert (status, files(tmp_path)) == (1, {})
-    assert "candidates" in err
+    assert "candidate cells" in err
 
 
 def test_seeds_of_a_search_all_have_the_atoms_of_its_export(run, tmp_path):
