@@ -1,7 +1,9 @@
 """Whether a cell's atoms can fill a space group's Wyckoff positions."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -74,3 +76,9 @@ def holds(free: np.ndarray, fixed: np.ndarray, group: int, counts: np.ndarray, z
 def fits(group: int, counts: Sequence[float], z: int) -> bool:
     """Whether `group` can hold `z` times these whole counts."""
     return holds(FREE, FIXED, group, np.array(counts, np.float64), z)
+
+
+@lru_cache(maxsize=8192)
+def fewest_places(group: int, atoms: int) -> int:
+    """The smallest number, from `atoms` up, that the group's positions hold of one element."""
+    return next(places for places in itertools.count(atoms) if fits(group, [places], 1))

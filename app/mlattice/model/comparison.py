@@ -16,13 +16,16 @@ from mlattice.model.forest import (
     IS_MEASURED,
     LAST_GROUP,
     LEAF,
-    MERGED_READING,
+    MERGED,
+    NEAR_PARENT,
     NOBODY,
+    PARENT,
+    READING,
     Neighbours,
 )
 from mlattice.model.structure_types import NO_TYPE
 
-N_SHARED_TERMS, N_TERMS = 24, 40
+N_SHARED_TERMS, N_TERMS = 26, 42
 """`compare` fills the first terms of a neighbour. The others are each forest's own."""
 N_PAIRS = 6
 """Elements of the query and of a neighbour are matched in at most this many pairs."""
@@ -205,7 +208,7 @@ def _write_terms(
         math.log1p(vote[BRANCH] / _VOTE_FLOOR) / 3,
         math.log(cell.weights[query.measured] + 1e-3) / 3,
         1.0 * (vote[BRANCH] == 0),
-        1.0 * vote[MERGED_READING],
+        1.0 * (vote[READING] == MERGED),
         1.0 * (cell.fingerprint == query.fingerprint and cell.measured < query.measured),
         1.0 * cell.measured,
         1.0 * cell.confirmed * cell.measured,
@@ -224,7 +227,9 @@ def _write_terms(
         4.0 * (query.kinds[HYDROGEN] - cell.kinds[HYDROGEN]),
         0.5 * (1.0 * n_pairs - max(query.n_elements, cell.n_elements)),
         (log_operations - 2.5) / 1.5,
-        (math.log(cell.z) - 1.0),
+        math.log(cell.z) - 1.0,
+        1.0 * (vote[READING] >= NEAR_PARENT),
+        1.0 * (vote[READING] == PARENT),
     )
     for place in range(N_SHARED_TERMS):
         terms[place] = values[place]

@@ -4,6 +4,7 @@ The mean of two structure types is a cell that does not exist.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.jit import compiled
 from mlattice.limits import MAX_ATOMS
+from mlattice.model.cells import CELL
 from mlattice.model.structure_types import NO_TYPE
 from mlattice.model.trees import ROW_SHIFT, STRIDE, walk
 
@@ -18,8 +20,10 @@ NOBODY = -1
 """The row of an empty place among the neighbours."""
 
 # Columns of a neighbour's votes. The first two count per composition, before its polymorphs
-# share them out by their weights. The others are flags.
-LEAF, BRANCH, OWN_COMPOSITION, MERGED_READING = range(4)
+# share them out by their weights. The third is a flag.
+LEAF, BRANCH, OWN_COMPOSITION, READING = range(4)
+AS_WRITTEN, MERGED, NEAR_PARENT, PARENT = range(4)
+"""The reading of the query that found a neighbour: see `readings`."""
 
 _LEVELS = 32  # how many ancestors of a leaf are remembered
 _REACHES = (128, 8192)  # the largest branch searched for an allowed cell: first, and if none is
@@ -54,6 +58,7 @@ class Search(NamedTuple):
 IS_MEASURED, PART, FIRST_GROUP, LAST_GROUP, Z_STEP, HIGHEST_Z, PATTERN, _SKIPPED, _COMPOUND = range(
     9
 )
+_TAGGED = ("group", "measured", "z", "pattern", "fingerprint", "weights")
 NO_COMPOUNDS = np.zeros(0, np.int32)
 
 
@@ -77,6 +82,8 @@ class Breadth(NamedTuple):
     """Each tree votes for the smallest branch that holds this many allowed compositions."""
     outsiders: float
     """What a leaf's vote counts for a cell that is not allowed."""
+    trees: int | None = None
+    """How many vote, if not all."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +94,14 @@ class Forest:
     starts: np.ndarray  # (part + 1,): each part's first slot, and the end
     edges: np.ndarray  # (feature, 256): the bins that the trees split on
     cells: np.ndarray  # (cell,) of `cells.CELL`
+
+    @cached_property
+    def _tags(self) -> np.ndarray:
+        """What a search reads of each cell, packed so that it stays in the processor's cache."""
+        tags = self.cells[list(_TAGGED)].astype([(name, CELL[name]) for name in _TAGGED])
+        tags["group"] = EITHER_HAND[tags["group"]]
+        tags["pattern"] *= self.cells["type"] != NO_TYPE
+        return tags
 
     def neighbours(
         self,
@@ -102,7 +117,14 @@ class Forest:
         """
         return Neighbours(
             *_neighbours(
-                self.slots, self.starts, self.cells, compounds, bins, queries, searches, *breadth
+                self.slots[: breadth.trees],
+                self.starts,
+                self._tags,
+                compounds,
+                bins,
+                queries,
+                searches,
+                *breadth[:3],
             )
         )
 
@@ -178,10 +200,10 @@ def _vote(
 
     def is_allowed(cell: Any) -> bool:
         return (
-            first_group <= EITHER_HAND[cell.group] <= last_group
+            first_group <= cell.group <= last_group
             and cell.z <= highest_z
             and (z_step == 1 or cell.z % z_step == 0)
-            and (pattern == 0 or (cell.pattern == pattern and cell.type != NO_TYPE))
+            and (pattern == 0 or cell.pattern == pattern)
         )
 
     for tree in range(len(slots)):  # fetches each leaf ahead, so that the cache misses overlap

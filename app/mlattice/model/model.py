@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from mlattice.crystal.systems import CrystalSystem
-from mlattice.limits import MAX_ATOMS
 from mlattice.model import proposals, symmetry
 from mlattice.model.calibration import Calibration
 from mlattice.model.cells import describe
@@ -16,17 +15,20 @@ from mlattice.model.features import LOG_VOLUME, MEASURED, SYSTEM, Contents, Elem
 from mlattice.model.forest import (
     HIGHEST_Z,
     IS_MEASURED,
-    MERGED_READING,
+    MERGED,
+    NEAR_PARENT,
     NO_COMPOUNDS,
     NOBODY,
     OWN_COMPOSITION,
     PART,
+    READING,
     Z_STEP,
     Breadth,
     Forest,
     Neighbours,
 )
 from mlattice.model.network import Network
+from mlattice.model.readings import parents
 from mlattice.model.structure_types import StructureTypes
 from mlattice.model.trees import BoostedTrees
 
@@ -35,7 +37,8 @@ FEW_CELLS = 20
 TARGETS = ("dft", "measured")
 """The kinds of cell. Arrays of the model are indexed in this order."""
 
-_LEAVES_ONLY = Breadth(neighbours=24, branch_size=0.0, outsiders=0.0)
+_PARENT_NEIGHBOURS, _MERGED_NEIGHBOURS = 8, 6
+_FEW_LEAVES = Breadth(neighbours=24, branch_size=0.0, outsiders=0.0, trees=3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,38 +118,75 @@ class Model:
 
     def propose(self, queries: Queries) -> proposals.Evidence:
         """Weighted proposals for `cell_queries`."""
-        forest = self.cell_forest
-        near = forest.neighbours(queries.bins, queries.cells, queries.searches, proposals.BREADTH)
-        return proposals.propose(queries, near, forest.cells, self.cell_network)
+        near = self.cell_neighbours(queries)
+        return proposals.propose(queries, near, self.cell_forest.cells, self.cell_network)
 
     def vote(self, queries: Queries, merging: np.ndarray) -> symmetry.Labels:
         """Weighted labels for `symmetry_queries`. `merging` scales each to its merged reading."""
         near = self.symmetry_neighbours(queries, merging)
         return symmetry.vote(queries, near, self.symmetry_forest.cells, self.symmetry_network)
 
+    def cell_neighbours(self, queries: Queries, compounds: np.ndarray = NO_COMPOUNDS) -> Neighbours:
+        """Those of each cell, and of its parent. See `Forest.neighbours` for `compounds`."""
+        forest, breadth = self.cell_forest, proposals.BREADTH
+        near = forest.neighbours(queries.bins, queries.cells, queries.searches, breadth, compounds)
+        self._add_parents(forest, queries, near, breadth, compounds)
+        return near
+
     def symmetry_neighbours(
         self, queries: Queries, merging: np.ndarray, compounds: np.ndarray = NO_COMPOUNDS
     ) -> Neighbours:
-        """Those of each reduced formula, and last a few of its merged reading."""
-        forest, searches = self.symmetry_forest, queries.searches
-        near = forest.neighbours(queries.bins, queries.cells, searches, symmetry.BREADTH, compounds)
-        may_share = (searches[:, IS_MEASURED] > 0) & (searches[:, Z_STEP] == 1)
-        may_share &= (merging < 1) & (searches[:, HIGHEST_Z] > 1)
-        if may_share.any():
+        """Those of each reduced formula, of its parent, and of its merged reading."""
+        forest, breadth, searches = self.symmetry_forest, symmetry.BREADTH, queries.searches
+        near = forest.neighbours(queries.bins, queries.cells, searches, breadth, compounds)
+        self._add_parents(forest, queries, near, breadth, compounds)
+        is_free = (searches[:, Z_STEP] == 1) & (searches[:, HIGHEST_Z] > 1)
+        [rows] = (is_free & (searches[:, IS_MEASURED] > 0) & (merging < 1)).nonzero()
+        if len(rows):
             numbers, counts = queries.contents
-            contents = Contents(numbers[may_share], counts[may_share] * merging[may_share, None])
-            wider = searches[may_share]
-            wider[:, HIGHEST_Z] = MAX_ATOMS
-            merged = self.symmetry_queries(contents, wider)
-            breadth = symmetry.MERGED_BREADTH
-            more = forest.neighbours(merged.bins, merged.cells, wider, breadth, compounds)
-            more.votes[..., MERGED_READING] = more.rows != NOBODY
-            near.rows[may_share, -breadth.neighbours :] = more.rows
-            near.votes[may_share, -breadth.neighbours :] = more.votes
+            merged = Contents(numbers[rows], counts[rows] * merging[rows, None])
+            few = breadth._replace(neighbours=_MERGED_NEIGHBOURS, branch_size=3.0)
+            more = self._neighbours_of(forest, merged, searches[rows], few, compounds)
+            more.votes[..., READING] = MERGED
+            places = slice(-_PARENT_NEIGHBOURS - _MERGED_NEIGHBOURS, -_PARENT_NEIGHBOURS)
+            near.rows[rows, places], near.votes[rows, places] = more
         return near
+
+    def _add_parents(
+        self,
+        forest: Forest,
+        queries: Queries,
+        near: Neighbours,
+        breadth: Breadth,
+        compounds: np.ndarray,
+    ) -> None:
+        """For fractional counts, the parent's strongest neighbours take the last places."""
+        [rows] = (queries.cells["pattern"] == 0).nonzero()
+        if len(rows):
+            numbers, counts = queries.contents
+            whole = parents(self.elements, Contents(numbers[rows], counts[rows]))
+            few = breadth._replace(neighbours=_PARENT_NEIGHBOURS, branch_size=3.0)
+            more = self._neighbours_of(forest, whole, queries.searches[rows], few, compounds)
+            more.votes[..., READING] = NEAR_PARENT + more.votes[..., OWN_COMPOSITION]
+            more.votes[..., OWN_COMPOSITION] = 0
+            places = slice(-_PARENT_NEIGHBOURS, None)
+            near.rows[rows, places], near.votes[rows, places] = more
+
+    def _neighbours_of(
+        self,
+        forest: Forest,
+        contents: Contents,
+        searches: np.ndarray,
+        breadth: Breadth,
+        compounds: np.ndarray,
+    ) -> Neighbours:
+        queries = self._queries(contents, searches, forest, with_system=False)
+        return forest.neighbours(queries.bins, queries.cells, searches, breadth, compounds)
 
     def own_phases(self, queries: Queries) -> np.ndarray:
         """(n, phase): the symmetry forest's rows of each query's own composition, or `NOBODY`."""
         forest = self.symmetry_forest
-        near = forest.neighbours(queries.bins, queries.cells, queries.searches, _LEAVES_ONLY)
+        has_fingerprints = forest.cells["fingerprint"].item(0)  # or else it takes all the trees
+        breadth = _FEW_LEAVES if has_fingerprints else _FEW_LEAVES._replace(trees=None)
+        near = forest.neighbours(queries.bins, queries.cells, queries.searches, breadth)
         return np.where(near.votes[..., OWN_COMPOSITION], near.rows, NOBODY)

@@ -4,7 +4,10 @@ It is written once, for any NumPy-like module `xp`: NumPy serves it, and JAX fit
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from mlattice.model.comparison import N_PAIRS, Comparison
 
@@ -19,6 +22,12 @@ class Outputs(NamedTuple):
     neighbours: Array  # (n, k, output); the first two are added to the log priors
     queries: Array  # (n, 2): log odds that the right answer is among them, in the same two senses
     differences: Array  # (n, k, code): the query's code less the neighbour's
+
+
+@cache
+def _zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """NumPy takes the maximum with an array four times as fast as with a number."""
+    return np.zeros(shape, np.float32)
 
 
 def standardize(xp: Any, w: Network, features: Array) -> Array:
@@ -46,7 +55,7 @@ def run(xp: Any, w: Network, seen: Comparison) -> Outputs:
     n, k = seen.priors.shape
 
     def relu(values: Array) -> Array:
-        return xp.maximum(values, 0.0)
+        return xp.maximum(values, _zeros(values.shape[1:]))
 
     x = standardize(xp, w, seen.features[:, None])
     query = relu(relu(x @ w["tower"] + seen.flags[:, None] @ w["flags"]) @ w["query"])

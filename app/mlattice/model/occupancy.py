@@ -12,7 +12,7 @@ from mlattice.model.cells import HYDROGEN
 MISFIT, VACANT, SHARED, ORDERED = range(4)
 """From worst to best. `SHARED` sites are full, as far as the counts can tell."""
 
-_FULL = 0.97  # a kind of site this full, or as much overfull, is full: counts are rounded
+FULL = 0.97  # a kind of site this full, or as much overfull, is full: counts are rounded
 _FULLEST_OF_FRACTIONAL = 0.8  # with fractional counts, some kind of site is at least this full
 _EMPTIEST_OF_WHOLE = 0.74  # with whole counts, one kind is full, and none is emptier than this
 _FEWEST_ATOMS = 0.05  # a kind of site with fewer is an impurity
@@ -36,22 +36,22 @@ def seat(
     ):
         return ORDERED
     # Diffraction often misses hydrogen, so its count proves nothing.
-    n_kinds = HYDROGEN if query.kinds[HYDROGEN] < _FULL else HYDROGEN + 1
+    n_kinds = HYDROGEN if query.kinds[HYDROGEN] < FULL else HYDROGEN + 1
     places = np.zeros(n_kinds)
     fullest, emptiest = 0.0, 1.0
     for kind in range(n_kinds):
         atoms = query.kinds[kind] * math.exp(query.log_atoms) * z
         if atoms > _FEWEST_ATOMS:
-            places[kind] = max(round(atoms), math.ceil(atoms * _FULL))
-            if places[kind] > atoms / _FULL or not _holds_one(free, fixed, group, places, kind):
-                places[kind] = math.ceil(atoms * _FULL)
+            places[kind] = max(round(atoms), math.ceil(atoms * FULL))
+            if places[kind] > atoms / FULL or not _holds_one(free, fixed, group, places, kind):
+                places[kind] = math.ceil(atoms * FULL)
             while not _holds_one(free, fixed, group, places, kind):
                 places[kind] += 1
             fullest = max(fullest, atoms / places[kind])
             emptiest = min(emptiest, atoms / places[kind])
     if not is_whole:
         return (
-            SHARED if fullest >= _FULL else VACANT if fullest >= _FULLEST_OF_FRACTIONAL else MISFIT
+            SHARED if fullest >= FULL else VACANT if fullest >= _FULLEST_OF_FRACTIONAL else MISFIT
         )
     if fullest < 0.999 or emptiest < _EMPTIEST_OF_WHOLE:
         return MISFIT

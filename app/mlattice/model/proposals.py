@@ -204,7 +204,7 @@ def _borrow(
                 recalled[i, j] = votes[i, j, BRANCH] > 0
                 priors[i, j] += UNHEARD / 2 * recalled[i, j]
             departures[i, j, 0], departures[i, j, 1] = cell.excess - query.excess, cell.residual
-            seats[i, j] = seat(free, fixed, cell.group, counts[i], query, 1.0)
+            seats[i, j] = seat(free, fixed, query.group or cell.group, counts[i], query, 1.0)
             labels[j] = _type_label(cell, labels[j]) if wants_type else EITHER_HAND[cell.group]
             own = terms[i, j, N_SHARED_TERMS:]
             for axis in range(3):

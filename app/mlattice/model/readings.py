@@ -1,7 +1,8 @@
-"""A formula's smallest repeat, which the symmetry forest is asked about.
+"""The readings of a formula that the forests are asked about.
 
-There are two readings. As written, each element with a whole count has sites of its own. Merged,
-all cations share their sites, and so do all anions: Li4Ti5O12 is then a spinel, M3O4.
+As written, each element with a whole count has sites of its own. Merged, all cations share their
+sites, and so do all anions: Li4Ti5O12 is then a spinel, M3O4. Fractional counts also have a
+parent, the nearest compound with whole ones: that of La0.7Sr0.3MnO3 is LaMnO3.
 """
 
 import math
@@ -10,17 +11,51 @@ import numpy as np
 
 from mlattice.jit import compiled
 from mlattice.model.cells import ANION, CATION, HYDROGEN, site_kinds
-from mlattice.model.features import Contents, ElementTable, length
+from mlattice.model.features import IONIC_RADIUS, Contents, ElementTable, ascending, length
 
 _ROUNDING, _RELATIVE_ROUNDING = 0.021, 0.004  # a total this near a whole number is that number
 _FULLEST_VACANT = 0.85  # where no total is whole, sites this full are taken as partly empty
 _ANION_SLACK = 0.06  # or else the anions may miss a whole number by this part
 _MOST_CATIONS = 12
+_EMPTIEST_SITE = 0.3  # a site less full than this is an interstitial, which the parent lacks
 
 
 def reductions(elements: ElementTable, contents: Contents) -> np.ndarray:
     """(n, 2): what to multiply each formula by, for its smallest repeat as written and merged."""
     return _reductions(elements.properties, contents.numbers, contents.counts)
+
+
+def parents(elements: ElementTable, contents: Contents) -> Contents:
+    """The parent of each formula, at the formula's own size."""
+    scales = reductions(elements, contents)
+    return Contents(*_parents(elements.properties, contents.numbers, contents.counts, scales))
+
+
+@compiled
+def _parents(
+    table: np.ndarray, all_numbers: np.ndarray, all_counts: np.ndarray, scales: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Line up each kind's elements by size, fill its vacancies, and round the running total."""
+    numbers, counts = np.zeros(all_numbers.shape, np.int64), np.zeros(all_counts.shape)
+    for row in range(len(scales)):
+        n, scale, kept = length(all_numbers[row]), scales[row, 0], 0
+        kinds, sizes = site_kinds(table, all_numbers[row, :n]), np.empty(n)
+        fractional, running = np.zeros(3), np.zeros(3)
+        for i in range(n):
+            sizes[i] = table[all_numbers[row, i], IONIC_RADIUS]
+            fractional[kinds[i]] += (all_counts[row, i] * scale + 1e-9) % 1
+        for i in ascending(sizes):
+            kind, count = kinds[i], all_counts[row, i] * scale + 1e-9
+            before = math.floor(running[kind] + 0.5)
+            filled = math.floor(fractional[kind] + 1 - _EMPTIEST_SITE)
+            running[kind] += count % 1 * filled / fractional[kind]
+            whole = math.floor(count) + math.floor(running[kind] + 0.5) - before
+            if whole:
+                numbers[row, kept], counts[row, kept] = all_numbers[row, i], whole / scale
+                kept += 1
+        if not kept:
+            numbers[row, 0], counts[row, 0] = all_numbers[row, 0], 1 / scale
+    return numbers, counts
 
 
 @compiled

@@ -27,9 +27,11 @@ from mlattice.model.forest import (
     FIRST_GROUP,
     HIGHEST_Z,
     LAST_GROUP,
-    MERGED_READING,
+    MERGED,
     NOBODY,
     OWN_COMPOSITION,
+    PARENT,
+    READING,
     Z_STEP,
     Breadth,
     Neighbours,
@@ -39,8 +41,6 @@ from mlattice.model.occupancy import ORDERED, SHARED, seat, worst_inferred
 from mlattice.model.recall import recall
 
 BREADTH = Breadth(neighbours=28, branch_size=6.0, outsiders=0.0)
-MERGED_BREADTH = BREADTH._replace(neighbours=6, branch_size=3.0)
-"""The neighbours of the merged reading take the last places."""
 N_OUTPUTS = 2
 
 _SYSTEMS = np.array([SYSTEM_OF_GROUP.get(group, 0) for group in range(231)])
@@ -120,13 +120,16 @@ def _borrow(
         flags[i, _SYSTEMS[first]] = last - first < 229
         flags[i, 7 + query.measured] = 1
         flags[i, 9], flags[i, 10], flags[i, 11] = query.group > 0, query.pattern == 0, has_z
-        is_known = False
+        is_known, familiar = False, -math.inf
+        for j in range(k):
+            if votes[i, j, READING] == PARENT:
+                familiar = max(familiar, cells[rows[i, j]].familiarity)
         for j in range(k):
             labels[0, j] = labels[1, j] = -j - 1
             if rows[i, j] == NOBODY:
                 continue
             cell, is_own = cells[rows[i, j]], votes[i, j, OWN_COMPOSITION] > 0
-            z = float(step) if has_z else _z_like(query, cell, votes[i, j, MERGED_READING] > 0)
+            z = float(step) if has_z else _z_like(query, cell, votes[i, j, READING] == MERGED)
             seated = seat(free, fixed, cell.group, counts[i], query, z)
             is_recalled = is_own and cell.measured == query.measured
             is_believed = is_recalled and cell.generation > 0  # a lab's own, however it is filled
@@ -151,6 +154,8 @@ def _borrow(
             own[10], own[11] = math.log(z) - 1, abs(z - round(z)) > 1e-6
             own[12] = (math.log(z) + query.log_atoms - 3.3) / 1.2
             own[13] = math.log(z) - log_operations[cell.group] + 1
+            if votes[i, j, READING] == PARENT:
+                own[14] = 2 * math.exp((cell.familiarity - familiar) / 2)
         for j in range(k):
             recalled[i, j] &= is_known  # a computed twin alone is for the network to judge
             for other in range(k):
@@ -181,6 +186,9 @@ def _z_like(query: Any, cell: Any, is_merged: bool) -> float:
     kind = ANION if anions > 0.5 and abs(anions - round(anions)) < 0.03 else CATION
     if query.kinds[kind] and cell.kinds[kind]:
         ratio *= cell.kinds[kind] / query.kinds[kind]
+    places = query.kinds[kind] * math.exp(query.log_atoms)
+    if is_merged and ratio < 1 and places > 0.5:  # the formula is larger than the cell
+        return max(round(ratio * places), 1) / round(places)
     return float(max(round(ratio), 1))
 
 

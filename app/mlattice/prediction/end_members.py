@@ -1,13 +1,13 @@
-"""Vegard's law: a solid solution's cell as the weighted mean of its end members' cells.
+"""Vegard's law: a solid solution's cell as a weighted mean of the cells of fixed compositions.
 
-That keeps a series smooth, and ties it to the cells of its ends. An end member has one element on
-each site. On set-aside cells, the law did as well as the network where the model knew every end
-member, and worse where it did not or sites were partly empty. So there the network's cell stands.
+That keeps a series smooth, and ties it to the cells of its ends. Where the model knows every end
+member, which has one element on each site, those are the fixed compositions. An unknown end may
+be far from any real compound, so then they are the nearest ones whose occupancies are in steps.
 """
 
 import math
 from collections.abc import Sequence
-from itertools import compress, product
+from itertools import accumulate, compress, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -18,63 +18,83 @@ from mlattice.crystal.cell import DEGREES_PER_UNIT, build_cell
 from mlattice.crystal.systems import SYSTEM_OF_GROUP, CrystalSystem
 from mlattice.limits import MAX_ATOMS
 from mlattice.model.model import Model
+from mlattice.model.occupancy import FULL
 from mlattice.prediction.cells import Cell, Task, answer_tasks
 from mlattice.prediction.query import Query
 from mlattice.prediction.recognition import are_known_compounds
 from mlattice.prediction.sharing import Site, share_sites
 
 _MOST_MEMBERS = 4
+_STEPS = 2  # of a site's occupancy, between unknown ends
 _CELLS_OF_MEMBER = 3
-_LIKE_SHAPE = 0.12  # how far an end member's shape may lie from the solution's, in shape units
-_LIKE_VOLUME = 0.07  # and the law's log volume from the network's, or the sites were misjudged
-_FULL = 0.97
+_LIKE_SHAPE = 0.12  # how far a member's shape may lie from the solution's, in shape units
+_LIKE_VOLUME = 0.1  # and the law's log volume from the network's, or the sites were misjudged
 
 
 class Member(NamedTuple):
-    """An end member's cell contents, and its weight in the solution."""
+    """A fixed composition's cell contents, and its weight in the solution."""
 
     formula: Formula
     weight: float
+    is_end: bool
 
 
-def end_members(sites: Sequence[Site]) -> list[Member]:
-    """Every way to fill each site with one of its elements."""
-    return [_member(sites, numbers) for numbers in product(*(site.atoms for site in sites))]
+def members_of(sites: Sequence[Site], steps: int) -> list[Member]:
+    """The compositions around that of `sites`, with each occupancy a multiple of 1/`steps`.
+
+    Their weighted mean is that composition, and the weights change continuously with it. A site
+    that is partly empty stays as empty.
+    """
+    members = []
+    for fillings in product(*(_fillings(site, steps) for site in sites)):
+        counts = {symbol: n for atoms, _ in fillings for symbol, n in atoms.items()}
+        formula = from_counts(counts, [])
+        weight = math.prod(weight for _, weight in fillings)
+        members.append(Member(formula, weight, formula.is_whole and len(counts) == len(sites)))
+    return members
+
+
+def _fillings(site: Site, steps: int) -> list[tuple[dict[str, float], float]]:
+    """Rounds the running total of the site's occupancies at every offset that matters."""
+    atoms = sum(site.atoms.values())
+    step = (site.places if site.filling >= FULL else atoms) / steps
+    totals = [0.0, *(round(total / atoms * steps, 9) for total in accumulate(site.atoms.values()))]
+    cuts = sorted({0.0, 1.0, *(round(-total % 1, 9) for total in totals)})
+    fillings = []
+    for low, high in pairwise(cuts):
+        rounded = [math.floor(total + (low + high) / 2) for total in totals]
+        parts = zip(site.atoms, pairwise(rounded), strict=True)
+        counts = {SYMBOL[number]: float((b - a) * step) for number, (a, b) in parts if b > a}
+        fillings.append((counts, high - low))
+    return fillings
 
 
 def heaviest_member(sites: Sequence[Site]) -> Formula:
     """The cell contents with each site filled by its commonest element."""
-    return _member(sites, [site.leader for site in sites]).formula
-
-
-def _member(sites: Sequence[Site], numbers: Sequence[int]) -> Member:
-    counts, weight = {}, 1.0
-    for site, number in zip(sites, numbers, strict=True):
-        counts[SYMBOL[number]] = float(site.places)
-        weight *= site.atoms[number] / sum(site.atoms.values())
-    return Member(from_counts(counts, []), weight)
+    return from_counts({SYMBOL[site.leader]: float(site.places) for site in sites}, [])
 
 
 def interpolate(queries: Sequence[Query], cells: Sequence[Cell], model: Model) -> list[Cell]:
     """Each query's disordered cell by Vegard's law, or as it was where that does not apply."""
-    mixtures = [_members(query, cell, model) for query, cell in zip(queries, cells, strict=True)]
-    formulas = [member.formula for members in mixtures for member in members]
-    if not formulas:
-        return list(cells)
-    known = set(compress(formulas, are_known_compounds(formulas, model)))
-    mixtures = [members if all(m.formula in known for m in members) else [] for members in mixtures]
+    solutions = [_sites(query, cell, model) for query, cell in zip(queries, cells, strict=True)]
+    mixtures = [members_of(sites, 1) if sites else [] for sites in solutions]
+    ends = [member.formula for members in mixtures for member in members if member.is_end]
+    known = set(compress(ends, are_known_compounds(ends, model))) if ends else set()
+    for i, query in enumerate(queries):
+        if not all(member.formula in known for member in mixtures[i]):
+            mixtures[i] = [] if query.is_whole else members_of(solutions[i], _STEPS)
     tasks = [
         Task(
-            one.formula,
+            formula,
             1,
-            True,
+            is_end,
             query.measured,
             SYSTEM_OF_GROUP[cell.group],
             cell.group,
             _CELLS_OF_MEMBER,
         )
         for query, cell, members in zip(queries, cells, mixtures, strict=True)
-        for one in members
+        for formula, _, is_end in members
     ]
     found = iter(answer_tasks(tasks, model).cells if tasks else [])
     return [
@@ -83,36 +103,39 @@ def interpolate(queries: Sequence[Query], cells: Sequence[Cell], model: Model) -
     ]
 
 
-def _members(query: Query, cell: Cell, model: Model) -> list[Member]:
-    if cell.generation > 0:  # a lab's own cell stands
+def _sites(query: Query, cell: Cell, model: Model) -> list[Site]:
+    """The cell's sites, or none if the law does not apply. A lab's own cell stands."""
+    if cell.generation > 0:
         return []
     sites = share_sites(query.formula, cell.z, query.scale, cell.group, model.elements.properties)
     n_members = math.prod(len(site.atoms) for site in sites)
-    is_full = all(site.filling >= _FULL for site in sites)
-    is_in_range = sum(site.places for site in sites) <= MAX_ATOMS and n_members <= _MOST_MEMBERS
-    return end_members(sites) if is_full and is_in_range else []
+    is_in_range = n_members <= _MOST_MEMBERS and sum(site.places for site in sites) <= MAX_ATOMS
+    return sites if is_in_range and (n_members > 1 or all(s.filling >= FULL for s in sites)) else []
 
 
-def _shape(cell: Cell, like: Cell) -> np.ndarray:
+def _shape(cell: Cell, like: Cell) -> list[float]:
     """The shape of `cell`. Orthorhombic edges take the order of those of `like`."""
-    logs = np.log(cell.parameters[:3])
+    edges = cell.parameters[:3]
     if SYSTEM_OF_GROUP[like.group] == CrystalSystem.ORTHORHOMBIC:
-        logs[np.argsort(like.parameters[:3])] = np.sort(logs)
-    return np.r_[logs - logs.mean(), np.divide(cell.parameters[3:6], DEGREES_PER_UNIT)]
+        order, ascending = sorted(range(3), key=like.parameters.__getitem__), sorted(edges)
+        edges = [ascending[order.index(axis)] for axis in range(3)]
+    size = math.prod(edges) ** (1 / 3)
+    angles = (angle / DEGREES_PER_UNIT for angle in cell.parameters[3:6])
+    return [*(math.log(edge / size) for edge in edges), *angles]
 
 
 def _mean(cell: Cell, members: list[Member], found: list[list[Cell]]) -> Cell:
-    own = _shape(cell, cell)
-    shape, size = np.zeros(6), 0.0
+    own, shapes, size = _shape(cell, cell), [], 0.0
     for member, options in zip(members, found, strict=True):
-        alike = (one for one in options if np.abs(_shape(one, cell) - own).max() < _LIKE_SHAPE)
+        alike = (one for one in options if math.dist(_shape(one, cell), own) < _LIKE_SHAPE)
         end = next(alike, None)
         if end is None:
             return cell
-        shape += member.weight * _shape(end, cell)
+        shapes.append(_shape(end, cell))
         size += member.weight * end.parameters[6] ** (1 / 3)
     if abs(math.log(size**3 / cell.parameters[6])) > _LIKE_VOLUME:
         return cell
+    shape = np.dot([member.weight for member in members], shapes)
     return cell._replace(
         parameters=build_cell(shape, size**3, SYSTEM_OF_GROUP[cell.group]).tolist()
     )

@@ -1,6 +1,8 @@
 """Which elements share a site, in a crystal whose atoms cannot all have sites of their own."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,11 +12,11 @@ from mlattice.chemistry.formula import Formula
 from mlattice.crystal import wyckoff
 from mlattice.model.cells import site_kinds
 from mlattice.model.features import ELECTRONEGATIVITY, MENDELEEV, RADIUS
+from mlattice.model.occupancy import FULL
 
 _ROUNDING = 0.021  # a count this near a whole number is that number
-_OVERFULL = 0.97  # a site holds its places over this many atoms, since counts are rounded
 _TRACE = 0.25  # of a place: fewer atoms than this join another element's site
-_LIKENESS = [MENDELEEV, RADIUS, ELECTRONEGATIVITY]
+_LIKENESS = np.array([MENDELEEV, RADIUS, ELECTRONEGATIVITY])
 _LIKENESS_UNITS = np.array([40.0, 25.0, 0.4])  # ranks, pm and Pauling units that count alike
 
 
@@ -36,59 +38,67 @@ class Site(NamedTuple):
         return sum(self.atoms.values()) / self.places
 
 
+@dataclass(slots=True, eq=False)
+class _Lump:
+    """Elements that share a site, with the kind and traits of the commonest."""
+
+    counts: dict[int, float]  # in the reduced formula
+    total: float
+    kind: int
+    traits: list[float]
+
+    @property
+    def is_partial(self) -> bool:
+        return abs(self.total - round(self.total)) > _ROUNDING or self.total < 0.5
+
+
 def share_sites(
     formula: Formula, z: float, scale: float, group: int, properties: np.ndarray
 ) -> list[Site]:
     """The sites of `z` formulas in `group`. The reduced formula is `scale` of the formula.
 
-    Fractional counts join the most alike of their kind until they are whole. Then the most
-    alike join until the group's positions hold them.
+    Fractional counts join the most alike of their kind until they are whole, and so do traces.
+    Then the most alike join until the group's positions hold them.
     """
     numbers = np.array(formula.numbers)
-    kinds = dict(zip(formula.numbers, site_kinds(properties, numbers).tolist(), strict=True))
-    traits = (properties[numbers][:, _LIKENESS] / _LIKENESS_UNITS).tolist()
-    traits_of = dict(zip(formula.numbers, traits, strict=True))
-    lumps = [{number: count} for number, count in zip(formula.numbers, formula.counts, strict=True)]
-
-    def is_partial(lump: dict[int, float]) -> bool:
-        total = sum(lump.values()) * scale
-        return abs(total - round(total)) > _ROUNDING or total < 0.5
-
-    def is_trace(lump: dict[int, float]) -> bool:
-        return sum(lump.values()) * scale < _TRACE
-
-    def join_closest(pairs: list[tuple[dict[int, float], dict[int, float]]]) -> bool:
-        leaders = [(max(a, key=a.__getitem__), max(b, key=b.__getitem__), a, b) for a, b in pairs]
-        alike = [
-            (math.dist(traits_of[m], traits_of[n]), a, b)
-            for m, n, a, b in leaders
-            if kinds[m] == kinds[n]
-        ]
-        if alike:
-            _, kept, joined = min(alike, key=lambda pair: pair[0])
-            lumps.remove(joined)
-            kept |= joined
-        return bool(alike)
-
-    while join_closest(list(combinations(filter(is_partial, lumps), 2))):
-        pass
-    while join_closest([pair for pair in combinations(lumps, 2) if any(map(is_trace, pair))]):
-        pass
+    traits = (properties[numbers[:, None], _LIKENESS] / _LIKENESS_UNITS).tolist()
+    kinds = site_kinds(properties, numbers).tolist()
+    rows = zip(formula.numbers, formula.counts, kinds, traits, strict=True)
+    lumps = [_Lump({number: n * scale}, n * scale, kind, own) for number, n, kind, own in rows]
+    if any(lump.is_partial for lump in lumps):
+        while _join_closest(lumps, lambda a, b: a.is_partial and b.is_partial):
+            pass
+        while _join_closest(lumps, lambda a, b: min(a.total, b.total) < _TRACE):
+            pass
+    units = z / scale
     while True:
-        sites = [_site(lump, z, group) for lump in lumps]
-        is_seated = all(
-            site.filling >= _OVERFULL or is_partial(lump)
-            for site, lump in zip(sites, lumps, strict=True)
-        ) and wyckoff.fits(group, [site.places for site in sites], 1)
-        if is_seated or not join_closest(list(combinations(lumps, 2))):
-            return sites
+        places = [_places(lump.total * units, group) for lump in lumps]
+        are_full = all(
+            lump.total * units >= FULL * n or lump.is_partial
+            for lump, n in zip(lumps, places, strict=True)
+        )
+        if (are_full and wyckoff.fits(group, places, 1)) or not _join_closest(lumps, None):
+            return [
+                Site({number: count * units for number, count in lump.counts.items()}, n)
+                for lump, n in zip(lumps, places, strict=True)
+            ]
 
 
-def _site(lump: dict[int, float], z: float, group: int) -> Site:
-    atoms = sum(lump.values()) * z
-    places = (
-        round(atoms) if abs(atoms - round(atoms)) <= (1 - _OVERFULL) * atoms else math.ceil(atoms)
-    )
-    while not wyckoff.fits(group, [places], 1):
-        places += 1
-    return Site({number: count * z for number, count in lump.items()}, places)
+def _join_closest(lumps: list[_Lump], may_join: Callable[[_Lump, _Lump], bool] | None) -> bool:
+    """Join the two most alike of one kind that may. False if there are none."""
+    pairs = [
+        (a, b)
+        for a, b in combinations(lumps, 2)
+        if a.kind == b.kind and (may_join is None or may_join(a, b))
+    ]
+    if pairs:
+        a, b = min(pairs, key=lambda pair: math.dist(pair[0].traits, pair[1].traits))
+        a.traits = a.traits if a.total >= b.total else b.traits
+        a.counts, a.total = a.counts | b.counts, a.total + b.total
+        lumps.remove(b)
+    return bool(pairs)
+
+
+def _places(atoms: float, group: int) -> int:
+    is_whole = abs(atoms - round(atoms)) <= (1 - FULL) * atoms
+    return wyckoff.fewest_places(group, round(atoms) if is_whole else math.ceil(atoms))

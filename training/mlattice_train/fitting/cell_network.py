@@ -14,7 +14,7 @@ from mlattice.crystal.systems import FREE_PARAMETERS, PARAMETERS
 from mlattice.model import network, proposals
 from mlattice.model.cells import describe
 from mlattice.model.comparison import Queries
-from mlattice.model.features import LOG_VOLUME, Contents
+from mlattice.model.features import LOG_VOLUME
 from mlattice.model.forest import NOBODY, PART, Neighbours, searches_from
 from mlattice.model.model import Model
 from mlattice.model.network import Array, Network, Outputs
@@ -37,7 +37,7 @@ EPOCHS = 22
 # A lesson gives the crystal system, or the group, or the group and asks for a structure type.
 _SYSTEM_GIVEN, _GROUP_GIVEN, _TYPE_WANTED = range(3)
 _LESSON_ODDS = np.array([0.6, 0.25, 0.25])
-_MEASURED_ODDS = 2.0
+_MEASURED_ODDS = 2.5
 _DEGREES_OF_FREEDOM = 3.0
 _IS_FREE = np.array([[name in free for name in PARAMETERS] for free in FREE_PARAMETERS], np.float32)
 
@@ -91,16 +91,15 @@ def _batches(
     weights: Network,
     rng: np.random.Generator,
 ) -> Iterator[Batch]:
-    forest, (_, contents, features, cells) = grown.forest, grown.records
+    _, contents, features, cells = grown.records
     described, slots = describe(model.elements, contents)
-    described["measured"] = cells["measured"]
     is_possible = np.ones((len(cells), 3), bool)
     is_possible[:, _TYPE_WANTED] = cells["type"] != NO_TYPE
     rows, lessons = is_possible.nonzero()
     searches = _searches(grown, rows, lessons)
-    near = forest.neighbours(
-        grown.bins[rows], described[rows], searches, proposals.BREADTH, grown.compounds
-    )
+    everything = Queries(contents, features, grown.bins, described, slots, searches[: len(cells)])
+    queries = everything.take(rows).asking(searches)
+    near = model.cell_neighbours(queries, grown.compounds)
     odds = _LESSON_ODDS[lessons] * np.where(cells["measured"][rows], _MEASURED_ODDS, 1)
     odds *= near.rows[:, 0] != NOBODY
     standardized = network.standardize(np, weights, features)
@@ -111,18 +110,13 @@ def _batches(
 
     def batch(chosen: np.ndarray, fold: int) -> Batch:
         own, lesson, systems = rows[chosen], lessons[chosen], searches[chosen, PART]
-        asked = described[own]
-        asked["group"] = cells["group"][own] * (lesson != _SYSTEM_GIVEN)
-        asked["excess"] = excesses[fold, own]
-        asked["log_volume"] = asked["excess"] + features[own, LOG_VOLUME]
-        own_contents = Contents(contents.numbers[own], contents.counts[own])
-        queries = Queries(
-            own_contents, features[own], grown.bins[own], asked, slots[own], searches[chosen]
-        )
+        asked = queries.take(chosen)
+        asked.cells["excess"] = excesses[fold, own]
+        asked.cells["log_volume"] = excesses[fold, own] + features[own, LOG_VOLUME]
         neighbours = Neighbours(near.rows[chosen], near.votes[chosen])
-        seen, borrowed, _, _ = proposals.compare_cells(queries, neighbours, by_fold[fold])
+        seen, borrowed, _, _ = proposals.compare_cells(asked, neighbours, by_fold[fold])
         values = np.c_[cells["shape"][own], cells["log_volume"][own]]
-        for true, query, system in zip(values, asked, systems.tolist(), strict=True):
+        for true, query, system in zip(values, asked.cells, systems.tolist(), strict=True):
             if system < 3 and proposals.on_lattice_axes(query, system):
                 to_lattice_axes(true, system)
         same_label = np.where(
