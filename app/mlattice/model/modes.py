@@ -29,7 +29,8 @@ _OTHER_MODES = 0.5  # what they count for the heaviest mode's volume
 _OTHER_GROUPS = 0.05  # what a mode's members of other groups count, after the first cell
 _REPEAT_WORTH = 0.3  # of a cell's own chance, beside that of a new shape and of a new group
 _SPREAD_FLOOR = 2e-4
-_SHORTEST_PREDICTED = 2.2  # Å
+_SHORTEST_PREDICTED, _LONGEST_PREDICTED = 2.2, 200.0  # Å
+_VOLUME_REACH = 0.3  # how far a guessed log volume may lie from the boosted model's
 _FLATTEST = 0.2  # of the product of its edges, that a cell's volume must reach
 
 
@@ -91,6 +92,9 @@ def _find_cells(
                 for j in range(k):
                     members[j] = members[j] or weights[i, j, 0] * _OTHER_MODES
                 point[VOLUME] = _median_volume(values[i], members)
+            if not recalled[i, leader]:
+                excess = point[VOLUME] - query.log_volume
+                point[VOLUME] = query.log_volume + min(max(excess, -_VOLUME_REACH), _VOLUME_REACH)
             like = cells[rows[i, _setting_giver(cells, rows[i], modes, members, leader, query)]]
             if place == 0:
                 _set_spreads(
@@ -112,13 +116,12 @@ def to_cell(point: np.ndarray, like: Any, query: Any, system: int) -> np.ndarray
     if on_lattice_axes(query, system):
         to_setting_of(point, like.shape, system)
     volume = math.exp(point[VOLUME] + query.log_atoms)
-    shortest = min(_SHORTEST_PREDICTED, 0.8 * volume ** (1 / 3))
-    for _ in range(30):  # a shape from a far larger cell can be too thin for this one
+    shortest = min(_SHORTEST_PREDICTED, 0.9 * volume ** (1 / 3))
+    longest = max(_LONGEST_PREDICTED, 2 * volume ** (1 / 3))
+    for _ in range(30):  # a shape from a cell of another size can be absurd for this one
         cell = build_cell(point, volume, system)
-        if (
-            min(cell[0], cell[1], cell[2]) >= shortest
-            and cell[6] > _FLATTEST * cell[0] * cell[1] * cell[2]
-        ):
+        a, b, c = cell[0], cell[1], cell[2]
+        if shortest <= min(a, b, c) and max(a, b, c) <= longest and cell[6] > _FLATTEST * a * b * c:
             break
         for axis in range(6):
             point[axis] = 0.9 * point[axis] + (0 if axis < 3 else 0.1 * 90 / DEGREES_PER_UNIT)

@@ -13,6 +13,7 @@ MISFIT, VACANT, SHARED, ORDERED = range(4)
 """From worst to best. `SHARED` sites are full, as far as the counts can tell."""
 
 FULL = 0.97  # a kind of site this full, or as much overfull, is full: counts are rounded
+_EXACT = 0.9999  # whole counts are not, but a record's numbers have few digits
 _FULLEST_OF_FRACTIONAL = 0.8  # with fractional counts, some kind of site is at least this full
 _EMPTIEST_OF_WHOLE = 0.74  # with whole counts, one kind is full, and none is emptier than this
 _FEWEST_ATOMS = 0.05  # a kind of site with fewer is an impurity
@@ -42,9 +43,10 @@ def seat(
     for kind in range(n_kinds):
         atoms = query.kinds[kind] * math.exp(query.log_atoms) * z
         if atoms > _FEWEST_ATOMS:
-            places[kind] = max(round(atoms), math.ceil(atoms * FULL))
+            fewest = math.ceil(atoms * (_EXACT if is_whole else FULL))
+            places[kind] = max(round(atoms), fewest)
             if places[kind] > atoms / FULL or not _holds_one(free, fixed, group, places, kind):
-                places[kind] = math.ceil(atoms * FULL)
+                places[kind] = fewest
             while not _holds_one(free, fixed, group, places, kind):
                 places[kind] += 1
             fullest = max(fullest, atoms / places[kind])
@@ -53,11 +55,11 @@ def seat(
         return (
             SHARED if fullest >= FULL else VACANT if fullest >= _FULLEST_OF_FRACTIONAL else MISFIT
         )
-    if fullest < 0.999 or emptiest < _EMPTIEST_OF_WHOLE:
+    if fullest < _EXACT or emptiest < _EMPTIEST_OF_WHOLE:
         return MISFIT
     if not wyckoff.holds(free, fixed, group, places, 1):
         return MISFIT
-    return SHARED if emptiest >= 0.999 else VACANT
+    return SHARED if emptiest >= _EXACT else VACANT
 
 
 @compiled

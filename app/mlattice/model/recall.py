@@ -8,6 +8,7 @@ from mlattice.jit import compiled
 
 RECALLED_SHARE = 0.93
 """Of all the weight. The rest is for the phases that the training data lacks."""
+_TRACE, _FARTHEST_BEHIND = 0.05, 16.0
 _GENERATION_LEAD = 60.0  # in log odds: cells that a lab added lead those that were there
 
 
@@ -36,7 +37,8 @@ def recall(
     total = 0.0
     for j in range(len(rows)):
         # A faint phase keeps a trace, so that it is still listed before guesses.
-        odds[j] = max(math.exp(odds[j] - best), 0.01) if recalled[j] else 0.0
+        behind = max(odds[j] - best, -_FARTHEST_BEHIND)
+        odds[j] = (math.exp(behind) + _TRACE * math.exp(behind / 4)) * recalled[j]
         total += odds[j]
     for sense in range(2):
         confidence[sense] = 1

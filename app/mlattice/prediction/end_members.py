@@ -25,10 +25,10 @@ from mlattice.prediction.recognition import are_known_compounds
 from mlattice.prediction.sharing import Site, share_sites
 
 _MOST_MEMBERS = 4
-_STEPS = 2  # of a site's occupancy, between unknown ends
+_STEPS = 4  # of a site's occupancy, between unknown ends
 _CELLS_OF_MEMBER = 3
 _LIKE_SHAPE = 0.12  # how far a member's shape may lie from the solution's, in shape units
-_LIKE_VOLUME = 0.1  # and the law's log volume from the network's, or the sites were misjudged
+_LIKE_VOLUME = 0.07  # and the law's log volume from the network's, or the sites were misjudged
 
 
 class Member(NamedTuple):

@@ -24,7 +24,6 @@ from mlattice.schemas import CrystalRequest, PredictRequest
 _MOST_OPERATIONS = 192
 """A general position is at most this many-fold, and holds any formula that many times."""
 _IN_NO_ALLOY = frozenset({1, 2, 7, 8, 9, 10, 16, 17, 18, 35, 36, 53, 54, 86})  # gases, S, halogens
-_LARGEST_ORDERED_ALLOY = 4  # atoms: Ni75Al25 may be the compound Ni3Al, but Ni80Fe20 is a solution
 _ANY = np.array([Search(measured=1)])
 
 
@@ -79,8 +78,8 @@ def recognize(queries: Sequence[Query], model: Model) -> Queries:
     scales = reductions(model.elements, written).tolist()
     for query, (scale, merged) in zip(queries, scales, strict=True):
         query.is_percent = query.z is None and _is_percent(query.formula)
-        if query.is_percent and query.formula.n_atoms * scale > _LARGEST_ORDERED_ALLOY:
-            scale = merged
+        if query.is_percent and not _was_measured(query.formula, model):
+            scale = merged  # Ni75Al25 is the compound Ni3Al, but Ag75Pd25 is a solid solution
         query.scale, query.merging = scale, merged / scale
     counts = written.counts * np.array([[query.scale] for query in queries])
     searches = _ANY.repeat(len(queries), axis=0)
@@ -102,11 +101,19 @@ def recognize(queries: Sequence[Query], model: Model) -> Queries:
     return reduced
 
 
+def _own_phases(formulas: Sequence[Formula], model: Model) -> np.ndarray:
+    reduced = Contents.of(formulas, [1 / common_factor(formula.counts) for formula in formulas])
+    return model.own_phases(model.symmetry_queries(reduced, _ANY.repeat(len(formulas), axis=0)))
+
+
 def are_known_compounds(formulas: Sequence[Formula], model: Model) -> list[bool]:
     """Whether the model was fitted on a cell of each of these formulas, whose counts are whole."""
-    reduced = Contents.of(formulas, [1 / common_factor(formula.counts) for formula in formulas])
-    queries = model.symmetry_queries(reduced, _ANY.repeat(len(formulas), axis=0))
-    return (model.own_phases(queries).max(axis=1) != NOBODY).tolist()
+    return (_own_phases(formulas, model).max(axis=1) != NOBODY).tolist()
+
+
+def _was_measured(formula: Formula, model: Model) -> bool:
+    [rows] = _own_phases([formula], model)
+    return bool(model.symmetry_forest.cells[rows[rows != NOBODY]]["measured"].any())
 
 
 def _is_percent(formula: Formula) -> bool:

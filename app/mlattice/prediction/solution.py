@@ -47,7 +47,7 @@ def solve(queries: Sequence[Query], reduced: Queries, model: Model) -> Solutions
         place += len(own)
     _add_unseen_groups(queries, reduced, cells, model)
     _interpolate_solutions(queries, cells, model)
-    hold_to_ambient(queries, reduced, cells, model)
+    _hold_to_ambient(queries, reduced, cells, model)
     chances = [symmetry.chance if symmetry else 1.0 for symmetry in symmetries]
     return Solutions(cells, chances, answers.spreads[firsts])
 
@@ -115,7 +115,13 @@ def _interpolate_solutions(queries: Sequence[Query], cells: list[list[Cell]], mo
             cells[i][k] = cell
 
 
-def hold_to_ambient(
+def _is_ambient(query: Query, cell: Cell) -> bool:
+    """Whether a lab measured it so, or the formula itself spells out an observed cell."""
+    is_vouched_for = query.measured or query.request.z is None
+    return cell.generation > 0 or bool(cell.is_confirmed and is_vouched_for)
+
+
+def _hold_to_ambient(
     queries: Sequence[Query], reduced: Queries, cells: list[list[Cell]], model: Model
 ) -> None:
     """With z alone given, a high-pressure or hypothetical form must not set the density.

@@ -29,7 +29,7 @@ from mlattice_train.fitting.networks import (
 from mlattice_train.table import ground_states
 
 LAYOUT = Layout(tower=128, encoder=64, pairs=32, state=48, outputs=symmetry.N_OUTPUTS)
-EPOCHS = 14
+EPOCHS = 16
 
 _LESSON_ODDS = {None: 0.6, "system": 0.12, "space_group": 0.2, "reduced_z": 0.08}
 """By what a lesson gives, beside the formula."""
