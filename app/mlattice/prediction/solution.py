@@ -126,14 +126,12 @@ def _hold_to_ambient(
 ) -> None:
     """With z alone given, a high-pressure or hypothetical form must not set the density.
 
-    So the top-level cell stays near the volume per atom of the bare formula's, unless it is a
-    form that experiments confirm, or a lab's own.
+    So the top-level cell stays near the volume per atom of the bare formula's.
     """
     rows = [
         i
         for i, query in enumerate(queries)
-        if query.z and query.system is None and cells[i]
-        if not cells[i][0].is_confirmed and cells[i][0].generation < 1
+        if query.z and query.system is None and not _is_ambient(query, cells[i][0])
     ]
     if not rows:
         return
