@@ -28,7 +28,8 @@ _MOST_MEMBERS = 4
 _STEPS = 4  # of a site's occupancy, between unknown ends
 _CELLS_OF_MEMBER = 3
 _LIKE_SHAPE = 0.12  # how far a member's shape may lie from the solution's, in shape units
-_LIKE_VOLUME = 0.07  # and the law's log volume from the network's, or the sites were misjudged
+_REACH_OF_ENDS, _REACH_OF_STEPS = 0.2, 0.07
+"""How far the law's log volume may lie from the network's, or the sites were misjudged."""
 
 
 class Member(NamedTuple):
@@ -74,15 +75,29 @@ def heaviest_member(sites: Sequence[Site]) -> Formula:
     return from_counts({SYMBOL[site.leader]: float(site.places) for site in sites}, [])
 
 
+def may_be_solution(query: Query, cell: Cell) -> bool:
+    """Whether `interpolate` may change `cell`. A lab's own cell stands.
+
+    Whole counts that could be ordered are looked at too if the group is given, so that a series
+    stays smooth where it passes through them, as olivine does at MgFeSiO4.
+    """
+    if not cell.is_ordered:
+        return cell.generation < 1
+    return bool(query.group and query.measured) and cell.generation < 0
+
+
 def interpolate(queries: Sequence[Query], cells: Sequence[Cell], model: Model) -> list[Cell]:
-    """Each query's disordered cell by Vegard's law, or as it was where that does not apply."""
+    """Each query's cell by Vegard's law, or as it was where that does not apply."""
     solutions = [_sites(query, cell, model) for query, cell in zip(queries, cells, strict=True)]
     mixtures = [members_of(sites, 1) if sites else [] for sites in solutions]
     ends = [member.formula for members in mixtures for member in members if member.is_end]
     known = set(compress(ends, are_known_compounds(ends, model))) if ends else set()
-    for i, query in enumerate(queries):
+    reaches = [_REACH_OF_ENDS] * len(cells)
+    for i, (query, cell) in enumerate(zip(queries, cells, strict=True)):
         if not all(member.formula in known for member in mixtures[i]):
-            mixtures[i] = [] if query.is_whole else members_of(solutions[i], _STEPS)
+            is_in_series = not cell.is_ordered and (not query.is_whole or query.group > 0)
+            mixtures[i] = members_of(solutions[i], _STEPS) if is_in_series else []
+            reaches[i] = _REACH_OF_STEPS
     tasks = [
         Task(
             formula,
@@ -98,19 +113,23 @@ def interpolate(queries: Sequence[Query], cells: Sequence[Cell], model: Model) -
     ]
     found = iter(answer_tasks(tasks, model).cells if tasks else [])
     return [
-        _mean(cell, members, [next(found) for _ in members]) if members else cell
-        for cell, members in zip(cells, mixtures, strict=True)
+        _mean(cell, members, [next(found) for _ in members], reach) if members else cell
+        for cell, members, reach in zip(cells, mixtures, reaches, strict=True)
     ]
 
 
 def _sites(query: Query, cell: Cell, model: Model) -> list[Site]:
-    """The cell's sites, or none if the law does not apply. A lab's own cell stands."""
-    if cell.generation > 0:
-        return []
-    sites = share_sites(query.formula, cell.z, query.scale, cell.group, model.elements.properties)
+    """The cell's sites, or none if the law does not apply."""
+    formula, properties = query.formula, model.elements.properties
+    sites = share_sites(
+        formula, cell.z, query.scale, cell.group, properties, at_least_one=cell.is_ordered
+    )
     n_members = math.prod(len(site.atoms) for site in sites)
-    is_in_range = n_members <= _MOST_MEMBERS and sum(site.places for site in sites) <= MAX_ATOMS
-    return sites if is_in_range and (n_members > 1 or all(s.filling >= FULL for s in sites)) else []
+    if n_members == 1:  # only rounded counts, such as Sc6F18.0004, have a member to go to
+        is_worthwhile = not cell.is_ordered and all(site.filling >= FULL for site in sites)
+    else:
+        is_worthwhile = n_members <= _MOST_MEMBERS
+    return sites if is_worthwhile and sum(site.places for site in sites) <= MAX_ATOMS else []
 
 
 def _shape(cell: Cell, like: Cell) -> list[float]:
@@ -124,16 +143,17 @@ def _shape(cell: Cell, like: Cell) -> list[float]:
     return [*(math.log(edge / size) for edge in edges), *angles]
 
 
-def _mean(cell: Cell, members: list[Member], found: list[list[Cell]]) -> Cell:
+def _mean(cell: Cell, members: list[Member], found: list[list[Cell]], reach: float) -> Cell:
     own, shapes, size = _shape(cell, cell), [], 0.0
     for member, options in zip(members, found, strict=True):
         alike = (one for one in options if math.dist(_shape(one, cell), own) < _LIKE_SHAPE)
         end = next(alike, None)
-        if end is None:
+        # A compound that could be ordered is a solution only between ends that were measured so.
+        if end is None or (cell.is_ordered and end.generation < 0):
             return cell
         shapes.append(_shape(end, cell))
         size += member.weight * end.parameters[6] ** (1 / 3)
-    if abs(math.log(size**3 / cell.parameters[6])) > _LIKE_VOLUME:
+    if abs(math.log(size**3 / cell.parameters[6])) > reach:
         return cell
     shape = np.dot([member.weight for member in members], shapes)
     return cell._replace(

@@ -53,12 +53,18 @@ class _Lump:
 
 
 def share_sites(
-    formula: Formula, z: float, scale: float, group: int, properties: np.ndarray
+    formula: Formula,
+    z: float,
+    scale: float,
+    group: int,
+    properties: np.ndarray,
+    *,
+    at_least_one: bool = False,
 ) -> list[Site]:
     """The sites of `z` formulas in `group`. The reduced formula is `scale` of the formula.
 
     Fractional counts join the most alike of their kind until they are whole, and so do traces.
-    Then the most alike join until the group's positions hold them.
+    Then the most alike join until the group's positions hold them, and `at_least_one` pair has.
     """
     numbers = np.array(formula.numbers)
     traits = (properties[numbers[:, None], _LIKENESS] / _LIKENESS_UNITS).tolist()
@@ -70,6 +76,8 @@ def share_sites(
             pass
         while _join_closest(lumps, lambda a, b: min(a.total, b.total) < _TRACE):
             pass
+    if at_least_one:
+        _join_closest(lumps, None)
     units = z / scale
     while True:
         places = [_places(lump.total * units, group) for lump in lumps]

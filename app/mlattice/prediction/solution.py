@@ -15,7 +15,7 @@ from mlattice.model.model import Model
 from mlattice.model.occupancy import ORDERED
 from mlattice.prediction.candidates import choose
 from mlattice.prediction.cells import Cell, Task, answer_tasks
-from mlattice.prediction.end_members import interpolate
+from mlattice.prediction.end_members import interpolate, may_be_solution
 from mlattice.prediction.query import Query
 from mlattice.prediction.recognition import Reduced, reduced_formula
 from mlattice.prediction.symmetry import Label, Symmetry, infer_symmetries, unseen_labels
@@ -105,7 +105,10 @@ def _in_group(query: Query, formula: Reduced, cell: Cell, label: Label | None) -
 
 def _interpolate_solutions(queries: Sequence[Query], cells: list[list[Cell]], model: Model) -> None:
     mixed = [
-        (i, k) for i, own in enumerate(cells) for k, cell in enumerate(own) if not cell.is_ordered
+        (i, k)
+        for i, own in enumerate(cells)
+        for k, cell in enumerate(own)
+        if may_be_solution(queries[i], cell)
     ]
     if mixed:
         refined = interpolate(

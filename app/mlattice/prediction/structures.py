@@ -25,7 +25,7 @@ from mlattice.model.occupancy import ORDERED
 from mlattice.model.proposals import Evidence
 from mlattice.model.recall import RECALLED_SHARE
 from mlattice.prediction.cells import Cell, Task, answer_tasks, cell_queries
-from mlattice.prediction.end_members import heaviest_member, interpolate
+from mlattice.prediction.end_members import heaviest_member, interpolate, may_be_solution
 from mlattice.prediction.query import Query
 from mlattice.prediction.recognition import reduced_formula
 from mlattice.prediction.sharing import Site, share_sites
@@ -182,8 +182,9 @@ class _Predicted:
             return
         tasks = [task_of(query, self._options[i].label, _CELLS_OF_LABEL) for i in missing]
         for i, cells in zip(missing, answer_tasks(tasks, self._model).cells, strict=True):
-            is_ordered = self._options[i].is_ordered
-            self._cells[i] = cells if is_ordered else interpolate([query], cells[:1], self._model)
+            if may_be_solution(query, cells[0]):
+                cells[:1] = interpolate([query], cells[:1], self._model)
+            self._cells[i] = cells
 
     def nearest(self, option: int, cell: Cell) -> Cell:
         """The predicted cell that matches `cell`, so that the two agree; or else `cell`."""
