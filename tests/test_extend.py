@@ -79,6 +79,16 @@ def test_each_of_the_labs_polymorphs_keeps_its_own_density(lab):
     assert edges(lab.predict("GeO2", z=2)) == LAB[3][3:]
 
 
+@pytest.mark.parametrize(("screened", "a"), [("", 6.3), (1, 3.7)])
+def test_among_the_labs_phases_a_screened_one_leads_or_else_the_bases(
+    small_model, tmp_path, screened, a
+):
+    rows = [["KCl", 1, 221, 3.7, "", "", screened, 9], ["KCl", 4, 225, 6.3, "", "", "", 1]]
+    table = cells(tmp_path, rows, [*HEADER, "screened", "reports"])
+    reply = Predictor(extended(store.load(small_model), table)).predict("KCl")
+    assert reply["a"] == pytest.approx(a, rel=1e-3)
+
+
 @pytest.mark.parametrize(
     ("formula", "row"),
     [

@@ -21,6 +21,9 @@ from mlattice_train.spellings import with_spellings
 
 _MOST_ASKED = 2000  # of each group of rows
 _SAME_VOLUME = 0.005
+# In log odds. A stated `screened` outranks the base's opinion, which outranks the other evidence.
+# Together they stay well below the lead that `recall` gives a later generation.
+_SCREENED_LEAD, _BASE_WEIGHT, _UNLISTED = 18.0, 2.0, 0.01
 
 
 def extended(base: Model, table: pd.DataFrame) -> Model:
@@ -31,7 +34,8 @@ def extended(base: Model, table: pd.DataFrame) -> Model:
             f"This model has been extended {generation - 1} times, which is the limit: "
             "extend its first base with all the tables at once."
         )
-    model, rows = fill_gaps(base, table), with_spellings(table, base.elements)
+    model = fill_gaps(base, table)
+    rows = with_spellings(table.assign(handicap=_handicaps(base, table)), base.elements)
     if table["sites"].notna().any():
         types, members = extend_types(base.types, rows, base.elements.properties[:, MENDELEEV])
         model, rows = replace(model, types=types), with_types(rows, members)
@@ -45,6 +49,25 @@ def extended(base: Model, table: pd.DataFrame) -> Model:
     note = f"Not scored. This is model {name} with {len(table):,} cells added: see that model."
     manifest = model.manifest | {"training": training, "scores": {"note": note}}
     return replace(model, manifest=manifest)
+
+
+def _handicaps(base: Model, table: pd.DataFrame) -> pd.Series:
+    """How far each measured cell falls behind the lab's likeliest one of its compound.
+
+    A lab's table alone cannot tell quartz from stishovite, but the base can.
+    """
+    measured = table[table["target"] == "measured"]
+    rivals = measured[measured["compound"].duplicated(keep=False)]
+    chances = pd.Series(_UNLISTED, rivals.index)
+    if len(rivals):
+        answers = Answers(
+            Predictor(base), rivals, None, with_z=False, top_k=5, target=base.targets[-1]
+        )
+        listed = answers.candidates().query("label").groupby("reply")["probability"].sum()
+        chances[answers.table.index[listed.index.astype(int)]] += listed.to_numpy()
+    leads = _SCREENED_LEAD * rivals["screened"] + _BASE_WEIGHT * np.log(chances)
+    behind = leads.groupby(rivals["compound"]).transform("max") - leads
+    return behind.reindex(table.index, fill_value=0.0)
 
 
 def unreturned(model: Model, table: pd.DataFrame) -> pd.DataFrame:

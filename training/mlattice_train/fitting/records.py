@@ -79,7 +79,8 @@ def cell_records(table: pd.DataFrame, elements: ElementTable) -> Records:
     cells["type"] = table.get("type", NO_TYPE)
     if "type" in table:
         cells["basis"], cells["roles"] = table["basis"], np.array(table["roles"].tolist())
-    table = table.assign(familiarity=familiarity(table), type=cells["type"], reduced_z=cells["z"])
+    odds = familiarity(table) - table.get("handicap", 0)  # see `extend`
+    table = table.assign(familiarity=odds, type=cells["type"], reduced_z=cells["z"])
     _add_evidence(cells, table, ["n_atoms", "system"], _CELL_TEMPERATURE)
     return Records(table, contents, features, cells)
 
