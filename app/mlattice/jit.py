@@ -36,7 +36,9 @@ def compiled(function: Function) -> Function:
     chosen_by_user = config.CACHE_DIR
     config.CACHE_DIR = str(folder or "")  # NUMBA_CACHE_DIR, which Numba reads as it decorates
     try:
-        kernel = numba.njit(function, cache=bool(folder), fastmath=_FAST_MATH, error_model="numpy")
+        kernel = numba.njit(
+            function, cache=bool(folder), nogil=True, fastmath=_FAST_MATH, error_model="numpy"
+        )
     finally:
         config.CACHE_DIR = chosen_by_user
     return cast("Function", kernel)

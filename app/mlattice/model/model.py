@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.crystal.systems import CrystalSystem
 from mlattice.model import proposals, symmetry
 from mlattice.model.calibration import Calibration
@@ -83,13 +84,25 @@ class Model:
         """The space groups of the training cells."""
         return frozenset(np.flatnonzero(np.bincount(self._cells["group"])).tolist())
 
+    def common_labels(self, first: int, last: int) -> list[tuple[int, int]]:
+        """The training cells' labels in a range of groups, most frequent first."""
+        if (first, last) not in self._labels_in_range:
+            groups, zs = self._labels
+            inside = (first <= EITHER_HAND[groups]) & (EITHER_HAND[groups] <= last)
+            labels = zip(groups[inside].tolist(), zs[inside].tolist(), strict=True)
+            self._labels_in_range[first, last] = list(labels)
+        return self._labels_in_range[first, last]
+
     @cached_property
-    def common_labels(self) -> np.ndarray:
-        """(label, 2): each space group and z of the training cells, most frequent first."""
+    def _labels_in_range(self) -> dict[tuple[int, int], list[tuple[int, int]]]:
+        return {}
+
+    @cached_property
+    def _labels(self) -> tuple[np.ndarray, np.ndarray]:
         keys = self._cells["z"].astype(int) * 256 + self._cells["group"]
         keys, counts = np.unique(keys, return_counts=True)
-        keys = keys[np.argsort(-counts, kind="stable")]
-        return np.c_[keys % 256, keys // 256]
+        zs, groups = np.divmod(keys[np.argsort(-counts, kind="stable")], 256)
+        return groups, zs
 
     @property
     def _cells(self) -> np.ndarray:

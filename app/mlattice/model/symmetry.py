@@ -130,7 +130,7 @@ def _borrow(
                 continue
             cell, is_own = cells[rows[i, j]], votes[i, j, OWN_COMPOSITION] > 0
             z = float(step) if has_z else _z_like(query, cell, votes[i, j, READING] == MERGED)
-            seated = seat(free, fixed, cell.group, counts[i], query, z)
+            seated = seat(free, fixed, int(cell.group), counts[i], query, z)
             is_recalled = is_own and cell.measured == query.measured
             is_believed = is_recalled and cell.generation > 0  # a lab's own, however it is filled
             misses_step = step > 1 and abs(z / step - round(z / step)) > 1e-6

@@ -72,7 +72,7 @@ class Predictor:
             self.predict(formula, top_k=2, crystal_system=system, z=1)
             self.answer_structures(formula)
         # Recall needs a known compound, and only a group without z searches for the z that fit.
-        group = self.model.common_labels.item(0, 0)
+        group = self.model.common_labels(1, 230)[0][0]
         self.predict_many({"formula": symbol, "space_group": group} for symbol in self.elements)
         self.predict_many(self.elements)
 

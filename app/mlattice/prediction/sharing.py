@@ -26,6 +26,8 @@ class Site(NamedTuple):
     atoms: dict[int, float]
     """By atomic number, in the cell."""
     places: int
+    unlikeness: float = 0.0
+    """Of the least alike that were joined: about 1 for Br and I, or for Ga and In."""
 
     @property
     def leader(self) -> int:
@@ -46,6 +48,7 @@ class _Lump:
     total: float
     kind: int
     traits: list[float]
+    unlikeness: float = 0.0
 
     @property
     def is_partial(self) -> bool:
@@ -87,7 +90,11 @@ def share_sites(
         )
         if (are_full and wyckoff.fits(group, places, 1)) or not _join_closest(lumps, None):
             return [
-                Site({number: count * units for number, count in lump.counts.items()}, n)
+                Site(
+                    {number: count * units for number, count in lump.counts.items()},
+                    n,
+                    lump.unlikeness,
+                )
                 for lump, n in zip(lumps, places, strict=True)
             ]
 
@@ -101,6 +108,7 @@ def _join_closest(lumps: list[_Lump], may_join: Callable[[_Lump, _Lump], bool] |
     ]
     if pairs:
         a, b = min(pairs, key=lambda pair: math.dist(pair[0].traits, pair[1].traits))
+        a.unlikeness = max(a.unlikeness, b.unlikeness, math.dist(a.traits, b.traits))
         a.traits = a.traits if a.total >= b.total else b.traits
         a.counts, a.total = a.counts | b.counts, a.total + b.total
         lumps.remove(b)

@@ -21,6 +21,7 @@ _UNSEEN = 0.002
 """The chance of the likeliest label that got no vote. The nth such label gets 1/n of it."""
 _LABELS_TRIED = 300
 """How far down the training labels the search for one that fits goes."""
+_EITHER_HAND = EITHER_HAND.tolist()
 
 
 class Label(NamedTuple):
@@ -83,16 +84,15 @@ def unseen_labels(
     query: Query, formula: Reduced, model: Model, seen: Sequence[Label]
 ) -> Iterator[Label]:
     """Other labels that obey the query, most frequent in training first, for when votes run out."""
-    first, last = group_range(query)
-    common = model.common_labels
-    common = common[(EITHER_HAND[common[:, 0]] >= first) & (EITHER_HAND[common[:, 0]] <= last)]
-    tried = {(EITHER_HAND[label.group], label.z) for label in seen}
-    for group, reduced_z in common[:_LABELS_TRIED].tolist():
+    tried = {(_EITHER_HAND[label.group], label.z) for label in seen}
+    for group, reduced_z in model.common_labels(*group_range(query)):
         z = query.z or round(math.lcm(reduced_z, query.z_step) * query.scale, 9)
-        if (EITHER_HAND[group], z) not in tried and z * query.formula.n_atoms <= MAX_ATOMS:
-            tried.add((EITHER_HAND[group], z))
+        if (_EITHER_HAND[group], z) not in tried and z * query.formula.n_atoms <= MAX_ATOMS:
+            tried.add((_EITHER_HAND[group], z))
             if formula.may_take(group, z / query.scale, query.measured):
                 yield Label(query.group or group, z, _UNSEEN / len(tried))
+            if len(tried) >= _LABELS_TRIED:
+                return
 
 
 def _last_resort(query: Query, formula: Reduced, model: Model) -> Label:
