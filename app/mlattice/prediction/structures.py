@@ -129,7 +129,8 @@ def _options(query: Query, reduced: Queries, model: Model) -> list[_Option]:
 
 def _species(site: Site) -> Species:
     places = max(site.places, sum(site.atoms.values()))
-    return {SYMBOL[number]: round(atoms / places, 6) for number, atoms in site.atoms.items()}
+    # Rounded down, so that the sum stays within 1.
+    return {SYMBOL[n]: int(atoms / places * 1e6 + 1e-3) / 1e6 for n, atoms in site.atoms.items()}
 
 
 def _votes(
