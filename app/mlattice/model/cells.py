@@ -112,7 +112,7 @@ def _describe(
             keys[i] = table[numbers[i], MENDELEEV]
         order, kinds = ascending(keys), site_kinds(table, numbers)
         cell.n_elements, cell.log_atoms = n, math.log(atoms)
-        cell.pattern = _pattern(counts)
+        cell.pattern = pattern_of(counts)
         cell.fingerprint = _fingerprint(numbers, counts, atoms, order)
         for i in range(n):
             cell.kinds[kinds[i]] += counts[i] / atoms
@@ -140,7 +140,8 @@ def _merge_rarest(fractions: np.ndarray, order: np.ndarray, n: int) -> int:
 
 
 @compiled
-def _pattern(counts: np.ndarray) -> int:
+def pattern_of(counts: np.ndarray) -> int:
+    """A 16-bit hash of the reduced counts, whatever their order; 0 unless they are whole."""
     factor = 0
     for count in counts:
         if abs(count - round(count)) > 1e-4 or count < 0.5:

@@ -27,6 +27,7 @@ AS_WRITTEN, MERGED, NEAR_PARENT, PARENT = range(4)
 
 _LEVELS = 32  # how many ancestors of a leaf are remembered
 _REACHES = (128, 8192)  # the largest branch searched for an allowed cell: first, and if none is
+_FAR_TREES = 17  # how many search that far: as many as a fit's queries have
 _MOST_VOTES = 32768  # of all trees together
 _TABLE = 4096  # slots of the hash table that sums votes by row; at most half are used
 _SCATTER = 40503  # 2¹⁶ over the golden ratio: Knuth's multiplicative hash
@@ -212,7 +213,7 @@ def _vote(
     n = n_voting = 0
     any_allowed = False
     for tree in range(len(slots)):
-        if search[_SKIPPED] >> tree & 1:
+        if search[_SKIPPED] >> tree & 1 or (reach > _REACHES[0] and n_voting == _FAR_TREES):
             continue
         n_voting += 1
         first, full, depth = n, n + _MOST_VOTES // len(slots), depths[tree]

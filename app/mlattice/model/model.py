@@ -30,7 +30,7 @@ from mlattice.model.forest import (
 )
 from mlattice.model.network import Network
 from mlattice.model.readings import parents
-from mlattice.model.structure_types import StructureTypes
+from mlattice.model.structure_types import NO_TYPE, StructureTypes
 from mlattice.model.trees import BoostedTrees
 
 FEW_CELLS = 20
@@ -83,6 +83,13 @@ class Model:
     def known_groups(self) -> frozenset[int]:
         """The space groups of the training cells."""
         return frozenset(np.flatnonzero(np.bincount(self._cells["group"])).tolist())
+
+    @cached_property
+    def typed_cells(self) -> frozenset[tuple[int, int, int]]:
+        """The pattern, group (of either hand) and atoms of the cells that have a structure type."""
+        cells = self._cells[["pattern", "group", "log_atoms"]][self._cells["type"] != NO_TYPE]
+        columns = cells["pattern"], EITHER_HAND[cells["group"]], np.exp(cells["log_atoms"]).round()
+        return frozenset(zip(*(column.astype(int).tolist() for column in columns), strict=True))
 
     def common_labels(self, first: int, last: int) -> list[tuple[int, int]]:
         """The training cells' labels in a range of groups, most frequent first."""

@@ -24,6 +24,7 @@ from mlattice.schemas import CrystalRequest, PredictRequest
 _MOST_OPERATIONS = 192
 """A general position is at most this many-fold, and holds any formula that many times."""
 _IN_NO_ALLOY = frozenset({1, 2, 7, 8, 9, 10, 16, 17, 18, 35, 36, 53, 54, 86})  # gases, S, halogens
+_USUAL_MULTIPLES = (2, 4, 8, 10, 20)
 _ANY = np.array([Search(measured=1)])
 
 
@@ -98,7 +99,31 @@ def recognize(queries: Sequence[Query], model: Model) -> Queries:
             if query.request.z is None and query.formula.is_cell:
                 own = phases[i] if query.known else phases[i, :0]
                 _read_as_cell(query, model.symmetry_forest.cells[own[own != NOBODY]])
+    _recognize_multiples([query for query in queries if not (query.known or query.is_whole)], model)
     return reduced
+
+
+def _recognize_multiples(queries: list[Query], model: Model) -> None:
+    """A cell of La0.5Sr0.5MnO3 was learned as its contents, La2Sr2Mn4O12, which read otherwise."""
+    tried = [
+        (query, multiple * query.scale)
+        for query in queries
+        for multiple in _USUAL_MULTIPLES
+        if any(
+            n * query.scale % 1 and not n * query.scale * multiple % 1 for n in query.formula.counts
+        )
+    ]
+    if tried:
+        numbers, counts = Contents.of([q.formula for q, _ in tried], [size for _, size in tried])
+        counts *= reductions(model.elements, Contents(numbers, counts))[:, :1]
+        searches = _ANY.repeat(len(tried), axis=0)
+        phases = model.own_phases(
+            model.symmetry_queries(Contents(numbers, counts.round(9)), searches)
+        )
+        for (query, _), is_known in zip(
+            tried, (phases.max(axis=1) != NOBODY).tolist(), strict=True
+        ):
+            query.known |= is_known
 
 
 def _own_phases(formulas: Sequence[Formula], model: Model) -> np.ndarray:

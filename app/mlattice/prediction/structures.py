@@ -15,7 +15,8 @@ from mlattice.chemistry.formula import Formula
 from mlattice.crystal.cell import is_hit
 from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.crystal.systems import SYSTEM_OF_GROUP
-from mlattice.model.cells import N_SLOTS
+from mlattice.limits import MAX_ATOMS
+from mlattice.model.cells import N_SLOTS, pattern_of
 from mlattice.model.comparison import SAME_SIZE, Queries
 from mlattice.model.features import MENDELEEV
 from mlattice.model.forest import BRANCH, OWN_COMPOSITION, PART, PATTERN
@@ -117,13 +118,18 @@ def _options(query: Query, reduced: Queries, model: Model) -> list[_Option]:
             sites = [Site({n: count * label.z}, round(count * label.z)) for n, count in pairs]
         else:
             sites = share_sites(formula, label.z, query.scale, label.group, properties)
-        if len(sites) <= N_SLOTS:
+        if len(sites) <= N_SLOTS and sum(site.places for site in sites) <= MAX_ATOMS:
             sites.sort(key=lambda site: (-site.places, properties[site.leader, MENDELEEV]))
             member: Formula = heaviest_member(sites)
-            task = Task(
-                member, 1, True, query.measured, SYSTEM_OF_GROUP[label.group], label.group, 1
+            kind = (
+                pattern_of(np.array(member.counts)),
+                EITHER_HAND[label.group],
+                round(member.n_atoms),
             )
-            options.append(_Option(label, task, list(map(_species, sites)), seated == ORDERED))
+            if kind in model.typed_cells:
+                system = SYSTEM_OF_GROUP[label.group]
+                task = Task(member, 1, True, query.measured, system, label.group, 1)
+                options.append(_Option(label, task, list(map(_species, sites)), seated == ORDERED))
     return options
 
 
