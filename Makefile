@@ -8,8 +8,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 serve: .venv/.serve  ## make serve ARGS="--port 9000"
 	$(BIN)/mlattice serve $(ARGS)
 
-test: .venv/.dev
-	$(BIN)/python -m pytest $(ARGS)
+test: .venv/.dev  ## make test ARGS="-n0 tests/test_fit.py"
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

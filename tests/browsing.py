@@ -10,11 +10,13 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(request):
+    """WebGL in software is slow, so only a module that sets `DRAWS_ATOMS` gets it."""
+    flags = [] if getattr(request.module, "DRAWS_ATOMS", False) else ["--disable-3d-apis"]
     if not CHROMIUM:
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
 
 
 @pytest.fixture

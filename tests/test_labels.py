@@ -16,7 +16,7 @@ from mlattice.model import symmetry
 from mlattice.model.cells import describe
 from mlattice.model.features import Contents
 from mlattice.model.occupancy import MISFIT, ORDERED, SHARED, VACANT, occupancy
-from mlattice.model.readings import reductions
+from mlattice.model.readings import parents, reductions
 
 
 def counts_of(*symbols):
@@ -60,6 +60,22 @@ def test_fractional_counts_reduce_to_the_smallest_set_of_sites(predictor, formul
     assert scale * parse(formula).n_atoms == pytest.approx(atoms)
 
 
+@pytest.mark.parametrize(
+    ("formula", "parent"),
+    [
+        ("Ba0.6Sr0.4TiO3", "BaTiO3"),
+        ("Ba0.8Sr1.2Ti2O5.8", "Sr2Ti2O6"),
+        ("Mg1.2Fe0.8SiO4", "MgFeSiO4"),
+        ("Na0.1WO3", "WO3"),
+        ("Ag0.3Au0.7", "Au"),
+    ],
+)
+def test_the_parent_of_fractional_counts_is_the_nearest_compound(predictor, formula, parent):
+    [numbers], [counts] = parents(predictor.model.elements, contents_of(formula))
+    found = {number: count for number, count in zip(numbers, counts, strict=True) if number}
+    assert found == pytest.approx(dict(zip(*parse(parent)[:2], strict=True)))
+
+
 def seated(predictor, formula, group, z):
     contents = contents_of(formula)
     cells, _ = describe(predictor.model.elements, contents)
@@ -73,10 +89,9 @@ def test_sites_are_full_when_the_elements_or_their_kinds_fit(predictor, cations,
         found = seated(predictor, written(cations | anions), group, z)
         if wyckoff.fits(group, [*cations.values(), *anions.values()], z):
             assert found == ORDERED
-        elif wyckoff.fits(group, kinds, z):
-            assert found == SHARED
-        else:  # of 34 atoms, one too many may be a rounded count
-            assert found <= (VACANT if max(kinds) * z < 34 else SHARED)
+        else:
+            assert found != ORDERED
+            assert (found == SHARED) == wyckoff.fits(group, kinds, z)
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,11 @@ import pytest
 from playwright.sync_api import expect
 from pymatgen.core import Structure
 
-from tests.browsing import downloaded
+from tests.browsing import downloaded, press
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pymatgen")
 
+DRAWS_ATOMS = True
 DRAWN_ATOMS = """async (structure) => (await import("./static/atoms.js")).atomsOf(structure)"""
 
 
@@ -27,6 +28,28 @@ def test_the_chosen_polymorph_can_be_turned_and_saved(page, server):
     views.append(viewer.screenshot())
     viewer.press("ArrowLeft")
     assert len({*views, viewer.screenshot()}) == 3
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 360")
+
+
+def test_more_structures_are_fetched_only_for_a_rare_candidate(page, server, client):
+    def labels(path, key, **fields):
+        cells = client.post(path, json={"formula": "TiO2", **fields}).json()[key]
+        return [(cell["space_group"], cell["z"], round(cell["a"], 1)) for cell in cells]
+
+    few, many = ({*labels("/structures", "structures", count=n)} for n in (5, 50))
+    rare = {label for label in many if label[:2] not in {one[:2] for one in few}}
+    candidates = labels("/predict", "candidates", top_k=20)
+    place = next(place for place, label in enumerate(candidates) if label in rare)
+    counts = []
+    page.on("request", lambda sent: "structures" in sent.url and counts.append(sent))
+    page.goto(f"{server.url}/?formula=TiO2")
+    expect(page.locator("#structure-note")).to_contain_text("unrelaxed")
+    assert len(counts) == 1
+    press(page, "more")
+    page.get_by_role("radio").nth(place).check()
+    name = downloaded(page, "Download CIF").suggested_filename
+    assert (len(counts), name.split("-")[1]) == (2, f"{candidates[place][0]}.cif")
 
 
 @pytest.mark.parametrize(

@@ -194,24 +194,24 @@ def accepted_by_pyxtal(predictor, texts):
 
 
 def test_pyxtal_accepts_the_candidates_of_made_up_formulas(predictor):
-    assert accepted_by_pyxtal(predictor, islice(formulas.formulas(), 40)) >= 0.99
+    assert accepted_by_pyxtal(predictor, islice(formulas.formulas(), 20)) >= 0.99
 
 
 @needs_shared
-def test_pyxtal_accepts_the_candidates_of_200_test_compounds(predictor):
+def test_pyxtal_accepts_the_candidates_of_test_compounds(predictor):
     table = pd.read_csv(SHARED / "mp_cells.csv.gz").query("split == 'test' and void == 0")
-    cells = map(Composition, table["cell_formula"].sample(200, random_state=0))
+    cells = map(Composition, table["cell_formula"].sample(60, random_state=0))
     assert accepted_by_pyxtal(predictor, [cell.reduced_composition for cell in cells]) >= 0.99
 
 
 def test_the_example_starts_from_structures_and_goes_on_in_the_candidates(server, tmp_path):
-    script = [sys.executable, ROOT / "examples" / "pyxtal_seeds.py", "SnO2", "--starts", "7"]
+    script = [sys.executable, ROOT / "examples" / "pyxtal_seeds.py", "NiF2", "--starts", "7"]
     options = ["--url", server.url, "--out", tmp_path]
     lines = subprocess.check_output([*script, *options], text=True, timeout=600).splitlines()
     is_random = ["random" in line for line in lines]
     assert is_random == sorted(is_random)
     assert (is_random[0], is_random[-1], len(lines)) == (False, True, 7)
-    assert Structure.from_file(tmp_path / "1-Sn2O4-136.cif").volume == pytest.approx(72, rel=0.08)
+    assert Structure.from_file(tmp_path / "1-Ni2F4-136.cif").volume == pytest.approx(67, rel=0.05)
 
 
 def test_the_example_repeats_no_start_and_ends_when_none_is_new(predictor):

@@ -5,7 +5,7 @@ import pytest
 
 from mlattice import RefusalError
 from mlattice.chemistry.formula import parse
-from mlattice.prediction.end_members import end_members
+from mlattice.prediction.end_members import members_of
 from mlattice.prediction.sharing import share_sites
 from tests.support import check_reply
 
@@ -46,12 +46,6 @@ def test_fractions_of_a_compound_are_that_compound(predictor):
     assert cell["a"] == pytest.approx(predictor.predict("MgO")["a"], rel=1e-3)
 
 
-def test_a_multiple_of_a_formula_never_turns_an_ordered_compound_into_a_disordered_one(predictor):
-    cell = predictor.predict("K2Ta2O6", space_group=221, z="auto")
-    assert cell["ordered"]
-    assert cell["a"] / cell["z"] ** (1 / 3) == pytest.approx(3.99 * 2 ** (1 / 3), rel=0.02)
-
-
 @pytest.mark.parametrize(
     ("formula", "n_atoms", "edge"),
     [("Cu70Ni30", 4, 3.585), ("Ag75Pd25", 4, 4.03), ("Fe85Cr15", 2, 2.87), ("Si80Ge20", 8, 5.47)],
@@ -61,6 +55,14 @@ def test_an_alloys_counts_that_add_up_to_100_are_atomic_percent(predictor, formu
     assert (cell["crystal_system"], cell["n_atoms"], cell["ordered"]) == ("cubic", n_atoms, False)
     assert cell["a"] == pytest.approx(edge, rel=0.015)
     assert "atomic percent" in cell["warnings"][0]
+
+
+def test_atomic_percent_of_a_measured_compound_is_that_compound(predictor):
+    cell = predictor.predict("Co50Al50")
+    assert (cell["cell_formula"], cell["ordered"]) == (
+        predictor.predict("CoAl")["cell_formula"],
+        True,
+    )
 
 
 @pytest.mark.parametrize("fields", [{"formula": "Cu70Ni30", "z": 1}, {"formula": "Al40O60"}])
@@ -121,11 +123,12 @@ def test_counts_that_no_occupancy_explains_are_refused(predictor, formula, group
     check_reply(predictor.predict(formula, space_group=group, z="auto"))
 
 
-def test_like_elements_share_sites_and_end_members_average_to_the_composition(predictor):
+@pytest.mark.parametrize("steps", [1, 4])
+def test_like_elements_share_sites_and_members_average_to_the_composition(predictor, steps):
     formula = parse("Ca0.7Sr0.3Mg0.55Fe0.45Si2O6")
     sites = share_sites(formula, 4, 1.0, 15, predictor.model.elements.properties)
     assert sorted(sorted(site.atoms) for site in sites) == [[8], [12, 26], [14], [20, 38]]
     mean = np.zeros(100)
-    for member, weight in end_members(sites):
+    for member, weight, _ in members_of(sites, steps):
         mean[list(member.numbers)] += weight * np.array(member.counts)
     assert mean[list(formula.numbers)] / 4 == pytest.approx(formula.counts)

@@ -160,14 +160,15 @@ def test_the_first_structure_has_the_predicted_cell(predictor, formula, target):
     ("formula", "group", "sites"),
     [
         ("Ba0.6Sr0.4ZrO3", 221, [{"Ba": 0.6, "Sr": 0.4}, {"Zr": 1}, {"O": 1}]),
-        ("BaNbO2N", 221, [{"Ba": 1}, {"Nb": 1}, {"O": 0.666667, "N": 0.333333}]),
+        ("BaNbO2N", 221, [{"Ba": 1}, {"Nb": 1}, {"O": 2 / 3, "N": 1 / 3}]),
         ("NbC0.75", 225, [{"Nb": 1}, {"C": 0.75}]),
         ("MoNbTaW", 229, [dict.fromkeys(["Mo", "Nb", "Ta", "W"], 0.25)]),
     ],
 )
 def test_a_solid_solution_gets_partial_occupancies(predictor, formula, group, sites):
     one = predictor.answer_structures({"formula": formula, "space_group": group})["structures"][0]
-    assert sorted((site["species"] for site in one["sites"]), key=min) == sorted(sites, key=min)
+    found = sorted((site["species"] for site in one["sites"]), key=min)
+    assert found == [pytest.approx(species, abs=1e-5) for species in sorted(sites, key=min)]
     assert not one["ordered"]
 
 
