@@ -74,6 +74,11 @@ def mlattice(
     return running(arguments + (["--models", str(models)] if models else []), **others)
 
 
+def release(checkout: Path) -> AbstractContextManager[Server]:
+    """The same of release 1.0.0, whose package was called `app`."""
+    return running(["app", "serve", "--workers", "1"], {"PYTHONPATH": str(checkout.resolve())})
+
+
 def post(path: str, body: Any) -> bytes:
     """A whole HTTP request. `body` is JSON data, or bytes to send as they are."""
     content = body if isinstance(body, bytes) else orjson.dumps(body)

@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -27,10 +28,17 @@ _ROWS = {
     "space group given": ("/predict", "group", "system and z given"),
     "solid solution": ("/predict", "solution", "system and z given"),
     "export": ("/export/airss", "given", "system and z given"),
+    "structures, five each": ("/structures", "formula", "formula only"),
     "plain batch": ("/plain/batch", "given", None),
     "batch, system and z given": ("/predict/batch", "given", "plain batch"),
     "batch, formula only": ("/predict/batch", "formula", "plain batch"),
 }
+_RELEASE_ROWS = (
+    "system and z given",
+    "formula only",
+    "batch, system and z given",
+    "batch, formula only",
+)
 
 
 def _rate(
@@ -54,6 +62,7 @@ def main() -> None:
     """Print a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", type=Path)
+    parser.add_argument("--release", type=Path, help="a checkout of 1.0.0, to time beside")
     parser.add_argument("--seconds", type=float, default=2, help="for each row in each round")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--plain-cells", type=int, default=2000, help="to fit its forests on")
@@ -72,12 +81,17 @@ def main() -> None:
         with (
             harness.running(command, {"PLAIN_FORESTS": str(forests)}) as plain,
             harness.mlattice(arguments.models) as ours,
+            harness.release(arguments.release) if arguments.release else nullcontext() as old,
         ):
             harness.load(plain, [harness.post("/plain", sample[0])], 1, 60)  # loads its forests
             for _ in range(arguments.rounds):
                 for name, (path, _, _) in _ROWS.items():
                     server = plain if path.startswith(("/plain", "/echo")) else ours
                     rates[name].append(_rate(server, path, streams[name], arguments.seconds))
+                    if old and name in _RELEASE_ROWS:
+                        rates[f"1.0.0 {name}"].append(
+                            _rate(old, path, streams[name], arguments.seconds)
+                        )
             memory = psutil.Process(ours.process.pid).children()[0].memory_full_info()
 
     rate = {name: median(values) for name, values in rates.items()}
@@ -86,6 +100,8 @@ def main() -> None:
         ratio = f"{rate[name] / rate[other]:.2f} × {other}" if other else ""
         if other == "plain service":
             ratio += f"; {rate[name] / rate['echo route']:.2f} × echo route"
+        if f"1.0.0 {name}" in rate:
+            ratio += f"; {rate[name] / rate[f'1.0.0 {name}']:.2f} × release 1.0.0"
         print(f"| {name} | {rate[name]:,.0f} | {ratio} |")
     print(
         f"\nReady in {ours.seconds_to_ready:.1f} s. The worker holds {memory.rss / 1e6:.0f} MB, "

@@ -30,9 +30,8 @@ def _mixed() -> Iterator[bytes]:
     while True:
         [kind] = rng.choices(list(weights), list(weights.values()))
         body = rng.choice(_BAD) if kind == "bad" else next(streams[kind])
-        yield post(
-            "/export/cryspy" if kind == "given" and rng.random() < 0.05 else "/predict", body
-        )
+        is_rare = kind in ("given", "formula", "bad") and rng.random() < 0.05
+        yield post(rng.choice(("/export/cryspy", "/structures")) if is_rare else "/predict", body)
 
 
 def _soak(server: harness.Server, worker: psutil.Process, total: int) -> None:

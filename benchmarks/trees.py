@@ -3,7 +3,6 @@
 import argparse
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,8 @@ from benchmarks.formulas import formulas
 from mlattice.chemistry.formula import parse
 from mlattice.crystal.systems import parse_system
 from mlattice.model import store
-from mlattice.model.features import N_FEATURES
+from mlattice.model.features import N_FEATURES, Contents
+from mlattice.model.forest import Search
 from mlattice.model.trees import BIN_SHIFT, FIELD_MASK, LEFT_SHIFT, BoostedTrees
 
 Node = tuple[int, int, float, int, int]
@@ -110,13 +110,10 @@ def main() -> None:
     arguments = parser.parse_args()
     model = store.load(arguments.models)
     cells = [parse(text) for text in islice(formulas(), 2000)]
-    bins = np.array(
-        [
-            model.describe(np.array(f.numbers), 2 * np.array(f.counts), arguments.system)[1]
-            for f in cells
-        ]
-    )
-    slots = model.forests[arguments.system].slots
+    searches = np.array([Search(measured=0, part=arguments.system)] * len(cells))
+    bins = model.cell_queries(Contents.of(cells, [2] * len(cells)), searches).bins
+    first, end = model.cell_forest.starts[arguments.system : arguments.system + 2]
+    slots = model.cell_forest.slots[:, first:end].copy()
     items = np.tile(np.arange(slots.shape[1], dtype=np.float32), (len(slots), 1))
     print("| Trees | Walker | µs a row, one at a time | µs a row, 1,000 at a time |")
     print("| --- | --- | --- | --- |")
@@ -125,9 +122,9 @@ def main() -> None:
             list(_nodes(*pair))
             for pair in zip(ours.slots.tolist(), ours.values.tolist(), strict=True)
         ]
-        expected = list(map(ours.predict, bins))
+        expected = ours.predict(bins)
         walkers: list[tuple[str, Callable[[np.ndarray], Any], np.ndarray]] = [
-            ("mlattice", partial(_each, ours), bins),
+            ("mlattice", ours.predict, bins),
             ("ONNX Runtime", _onnx(trees), bins.astype(np.float32)),
             ("Treelite", _treelite(trees), bins.astype(np.float32)),
         ]
@@ -135,10 +132,6 @@ def main() -> None:
             np.testing.assert_allclose(np.ravel(predict(rows)), expected, rtol=1e-6, atol=1e-5)
             single, batch = (_microseconds(predict, rows, size) for size in (1, 1000))
             print(f"| {name} | {walker} | {single:.1f} | {batch:.1f} |")
-
-
-def _each(trees: BoostedTrees, rows: np.ndarray) -> list[float]:
-    return [trees.predict(row) for row in rows]
 
 
 if __name__ == "__main__":
