@@ -19,7 +19,7 @@ from tests.support import check_reply
         ("NbC0.75", 225, 4, 4.43),
         ("NiH0.7", 225, 4, 3.72),
         ("BaNbO2N", 221, 1, 4.13),
-        ("CsPbCl2Br", 221, 1, 5.69),
+        ("K2MgNiF6", 221, 0.5, 4.00),
         ("Y2LuAl5O12", 230, 8, 11.98),
         ("MoNbTaVW", 229, 0.4, 3.18),
         ("CoCrNi", 225, 4 / 3, 3.56),
@@ -57,12 +57,16 @@ def test_an_alloys_counts_that_add_up_to_100_are_atomic_percent(predictor, formu
     assert "atomic percent" in cell["warnings"][0]
 
 
-def test_atomic_percent_of_a_measured_compound_is_that_compound(predictor):
-    cell = predictor.predict("Co50Al50")
-    assert (cell["cell_formula"], cell["ordered"]) == (
-        predictor.predict("CoAl")["cell_formula"],
-        True,
-    )
+@pytest.mark.parametrize(
+    ("formula", "cell_formula", "edge"),
+    [("Ni50Al50", "AlNi", 2.88), ("Co50Al50", "AlCo", 2.86), ("Ni75Al25", "AlNi3", 3.57)],
+)
+def test_atomic_percent_of_a_known_compound_is_that_compound(
+    predictor, formula, cell_formula, edge
+):
+    cell = predictor.predict(formula)
+    assert (cell["cell_formula"], cell["ordered"]) == (cell_formula, True)
+    assert cell["a"] == pytest.approx(edge, rel=0.015)
 
 
 @pytest.mark.parametrize("fields", [{"formula": "Cu70Ni30", "z": 1}, {"formula": "Al40O60"}])
