@@ -18,12 +18,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
-_KERNEL = re.compile(rb"^@(?:compiled|inner)$", re.MULTILINE)
 _IMPORTED_MODULE = re.compile(rb"^from mlattice\.([\w.]+) import", re.MULTILINE)
 # Sums may be reordered, so that loops vectorize. Infinities and NaN keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
@@ -42,14 +40,6 @@ def compiled(function: Function) -> Function:
     finally:
         config.CACHE_DIR = chosen_by_user
     return cast("Function", kernel)
-
-
-def inner(function: Function) -> Function:
-    """Compile `function` into the kernels that call it. From Python it runs as plain Python.
-
-    It needs no entry point or cache file of its own, which shortens the first run.
-    """
-    return cast("Function", register_jitable(fastmath=_FAST_MATH, error_model="numpy")(function))
 
 
 @cache
@@ -77,7 +67,7 @@ def _cache_folder() -> Path | None:
 def _sources_digest() -> str:
     """A hash of the files that hold kernels, and of the modules that those import from."""
     sources = {path: path.read_bytes() for path in _PACKAGE.rglob("*.py")}
-    with_kernels = {path for path, text in sources.items() if _KERNEL.search(text)}
+    with_kernels = {path for path, text in sources.items() if b"@compiled" in text}
     imported = {
         _PACKAGE.joinpath(*name.decode().split(".")).with_suffix(".py")
         for path in with_kernels
