@@ -13,11 +13,14 @@ FROM base AS build
 ENV TMPDIR=/tmp
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY deploy/serving_requirements.py deploy/
 COPY app app
 COPY training training
 COPY models models
 RUN python3 -m venv /opt/mlattice \
-    && /opt/mlattice/bin/pip install --no-cache-dir --constraint constraints.txt . \
+    && python deploy/serving_requirements.py > serving.txt \
+    && pip install --no-cache-dir --constraint constraints.txt --requirement serving.txt \
+    && pip install --no-cache-dir --no-deps . \
     && python -I -c "from mlattice import Predictor; Predictor.load().warm_up()" \
     && chmod -R a+rX /opt/mlattice
 

@@ -6,7 +6,7 @@ services:
     build:
       context: .
       target: serve
-    image: mlattice:1.0.0
+    image: mlattice:2.0.0
     ports:
       - "${BIND_ADDRESS:-127.0.0.1}:${PORT:-8000}:8000"
     environment:
@@ -29,7 +29,7 @@ services:
     build:
       context: .
       target: train
-    image: mlattice-train:1.0.0
+    image: mlattice-train:2.0.0
     command: [fit, cells.csv, -o, models/1.0.0]
     user: "${LAB_USER:-1000:1000}"  # the owner of the lab folder
     environment:

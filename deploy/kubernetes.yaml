@@ -23,7 +23,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: mlattice
-          image: mlattice:1.0.0
+          image: mlattice:2.0.0
           ports:
             - {name: http, containerPort: 8000}
           env:

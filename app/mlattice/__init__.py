@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from mlattice.errors import MlatticeError, ModelError, RefusalError
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 __all__ = ["MlatticeError", "ModelError", "Predictor", "RefusalError", "__version__"]
 
 if TYPE_CHECKING:
