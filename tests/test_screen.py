@@ -6,6 +6,7 @@ import subprocess
 import sys
 from datetime import datetime
 from itertools import islice
+from unittest.mock import Mock
 
 import openpyxl
 import pandas as pd
@@ -32,9 +33,11 @@ class Screen:
         if content is not None:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
         handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
-        status = main(["screen", str(path), *map(str, options)])
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+        try:
+            status = main(["screen", str(path), *map(str, options)])
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
         output, self.summary = (text.decode() for text in self.capture.readouterr())
         return self.summary if status else output
 
@@ -256,6 +259,17 @@ def test_an_interrupted_run_leaves_no_output(tmp_path, stop):
         process.send_signal(stop)
         assert process.wait() == 130
     assert not list(tmp_path.iterdir())
+
+
+def test_an_interrupt_inside_a_kernel_is_no_crash(screen, monkeypatch):
+    """Numba calls Python to hand back an array, and wraps what that raises."""
+    error = SystemError("returned a result with an exception set")
+    monkeypatch.setattr("mlattice.screen.workers.screen_chunk", Mock(side_effect=error))
+    with pytest.raises(SystemError):
+        screen("KBr")
+    error.__cause__ = SystemError()
+    error.__cause__.__cause__ = KeyboardInterrupt()
+    assert screen("KBr") == "mlattice: interrupted.\n"
 
 
 def test_a_cluster_loses_no_row_when_a_worker_is_killed(tmp_path):

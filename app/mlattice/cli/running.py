@@ -29,6 +29,13 @@ def _stop_cleanly_on_signals() -> None:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
+def _is_interrupt(error: BaseException) -> bool:
+    """One that arrives while a compiled kernel runs comes wrapped in `SystemError`s."""
+    while isinstance(error, SystemError) and error.__cause__:
+        error = error.__cause__
+    return isinstance(error, KeyboardInterrupt)
+
+
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Call the chosen subcommand's `run` with the arguments, and return the exit status."""
     arguments = parser.parse_args(argv)
@@ -36,7 +43,9 @@ def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     try:
         status = arguments.run(arguments) or 0
         sys.stdout.flush()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemError) as error:
+        if not _is_interrupt(error):
+            raise
         say(f"{parser.prog}: interrupted.")
         return 130
     except BrokenPipeError:  # the reader, such as `head`, has had enough
