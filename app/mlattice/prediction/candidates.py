@@ -18,6 +18,8 @@ def choose(labels: Sequence[Label], found: Sequence[list[Cell]], most: int) -> l
 
     The first label's first cell leads.
     """
+    if most <= 1:
+        return [found[0][0]._replace(chance=labels[0].chance * found[0][0].chance)]
     options = [
         (
             label.chance * (cell.chance * _SECOND_CELL if rank else 1),

@@ -52,7 +52,7 @@ def infer_symmetries(
 
     `patterns` are those of the searches: see `Search.pattern`.
     """
-    reduced = reduced.asking(np.array([_search(query) for query in queries]))
+    reduced = reduced.asking(np.array([tuple(_search(query)) for query in queries]))
     reduced.searches[:, PATTERN] = patterns
     merging = np.array([query.merging for query in queries])
     units = np.array([1 if q.is_percent else max(round(1 / q.scale), 1) for q in queries], float)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from time import perf_counter
 from typing import Any, TypeVar
@@ -14,7 +15,8 @@ from mlattice.prediction.predictor import CHUNK, Predictor
 from mlattice.web.observation import note_items
 
 BUSY = "The service is busy with other batches: try again shortly."
-_TURN_SECONDS = 0.007
+_TURN_SECONDS = 0.012
+_SECOND_THREAD = ThreadPoolExecutor(1)  # it starts with the first batch, so after any fork
 _PIECE_BYTES = 64 * 1024
 Item = TypeVar("Item")
 Part = TypeVar("Part")
@@ -34,16 +36,20 @@ async def in_turns(
 ) -> Sequence[Part]:
     """`work` on a few items at a time, between other requests. It stops if the client hangs up.
 
-    A thread would be no faster under the GIL, and would delay every socket call of the loop.
+    A second thread takes half of each turn, since the model's kernels run outside the GIL. The
+    loop waits for it: a thread that ran on would delay every socket call.
     """
-    parts, done, size = [], 0, 4
+    parts: list[Part] = []
+    done, size, turns = 0, 4, 0
     while done < len(items):
-        started = perf_counter()
-        parts.append(work(items[done : done + size]))
-        done += size
-        size = max(1, min(CHUNK, int(size * _TURN_SECONDS / (perf_counter() - started))))
+        started, half = perf_counter(), min(size, (len(items) - done + 1) // 2)
+        first, second = items[done : done + half], items[done + half : done + 2 * half]
+        other = _SECOND_THREAD.submit(work, second) if second else None
+        parts += [work(first), *([other.result()] if other else [])]
+        done, turns = done + 2 * half, turns + 1
+        size = max(1, min(2 * CHUNK, int(half * _TURN_SECONDS / (perf_counter() - started))))
         await asyncio.sleep(0)
-        if len(parts) % 16 == 0 and await request.is_disconnected():
+        if turns % 16 == 0 and await request.is_disconnected():
             raise HTTPException(408, "The client hung up.")
     return parts
 
