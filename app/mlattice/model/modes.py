@@ -22,12 +22,15 @@ GROUP, CHANCE, OCCUPANCY, GENERATION, CONFIRMED = range(7, 12)
 """`GROUP` is 0 if no neighbour's can hold the atoms. `GENERATION` is -1 unless it is recalled."""
 N_SPREADS = 4
 
-_REACH = 1.7 * HIT_EDGE  # a proposal adds to the density of others within this distance
-_STEPS = 3  # of Weiszfeld's iteration for a mode's centre
-_SOFTNESS = 0.01  # within this distance, that centre is a mean; beyond it, a median
+_FIRST_RADIUS = 1.5 * HIT_EDGE  # the first cell is the mean of the proposals this near its seed
+_CAUTION = 0.08  # the chance of a hit that the first cell gives up for 1 Å less expected error
+_REACH = 2 * HIT_EDGE  # a proposal adds to the density of others within this distance
+_STEPS = 3  # of Weiszfeld's iteration for the median volume
+_SOFTNESS = 0.03  # within this distance, that median acts as a mean
 _OTHER_MODES = 0.5  # what they count for the heaviest mode's volume
 _OTHER_GROUPS = 0.05  # what a mode's members of other groups count, after the first cell
-_REPEAT_WORTH = 0.3  # of a cell's own chance, beside that of a new shape and of a new group
+_NEW_GROUP_WORTH, _REPEAT_WORTH = 0.25, 0.05  # of a new group and of any cell, beside a new shape
+_FIRST_JOINT_WORTH = 0.3  # for the first cell's group: its weight in the mode, beside that in all
 _SPREAD_FLOOR = 2e-4
 _SHORTEST_PREDICTED, _LONGEST_PREDICTED = 2.2, 200.0  # Å
 _VOLUME_REACH = 0.3  # how far a guessed log volume may lie from the boosted model's
@@ -79,11 +82,13 @@ def _find_cells(
             )
             is_seated |= recalled[i, j] and cells[rows[i, j]].generation > 0
             groups[j] = query.group or EITHER_HAND[cells[rows[i, j]].group] * is_seated
-        modes = _modes(values[i], weights[i], rows[i], k if most[i] > 1 else 1)
+        caution = _CAUTION * math.exp(query.log_atoms / 3) / max(confidence[i, 0], 0.05)
+        modes, gaps = _modes(values[i], weights[i], rows[i], caution, k if most[i] > 1 else 1)
         leaders, chances = _choose(modes, groups, weights[i], query.group > 0, most[i])
         for place, leader in enumerate(leaders):
             for j in range(k):
-                members[j] = (weights[i, j, 0] + 1e-12) * (modes[j] == modes[leader])
+                is_member = modes[j] == modes[leader] if place else gaps[j] <= _FIRST_RADIUS
+                members[j] = (weights[i, j, 0] + 1e-12) * is_member
                 members[j] *= _OTHER_GROUPS if place and groups[j] != groups[leader] else 1.0
             point = centre(values[i], widths[i], members)
             if recalled[i, leader]:
@@ -129,34 +134,47 @@ def to_cell(point: np.ndarray, like: Any, query: Any, system: int) -> np.ndarray
 
 
 @compiled
-def _modes(values: np.ndarray, weights: np.ndarray, rows: np.ndarray, most: int) -> np.ndarray:
-    """Each proposal's mode, numbered from the densest; -1 if it is in none of the first `most`."""
+def _modes(
+    values: np.ndarray, weights: np.ndarray, rows: np.ndarray, caution: float, most: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each proposal's mode, or -1 past the first `most`; and its distance from the first's seed.
+
+    Modes are taken from the densest. Between like ones, the first is the one that is less wrong
+    if it misses: `caution` is what its expected error costs it, for edges scaled to one atom.
+    """
     k = len(rows)
     cells = np.empty((6, k), np.float32)  # log edges with the volume in them, and angles
-    for j in range(k):
-        for axis in range(6):
-            cells[axis, j] = values[j, axis] + (values[j, VOLUME] / 3 if axis < 3 else 0)
-    gaps, left = np.zeros((k, k), np.float32), np.empty(k, np.float32)
+    edges, left = np.empty((3, k), np.float32), np.empty(k, np.float32)
     for j in range(k):
         left[j] = (weights[j, 0] + 1e-12) * (rows[j] != NOBODY)
+        for axis in range(3):
+            cells[axis, j] = values[j, axis] + values[j, VOLUME] / 3
+            cells[axis + 3, j], edges[axis, j] = values[j, axis + 3], math.exp(cells[axis, j])
+    gaps, risks = np.zeros((k, k), np.float32), np.zeros(k, np.float32)
+    for j in range(k):
         for axis in range(6):
             for other in range(k):
                 gaps[j, other] = max(gaps[j, other], abs(cells[axis, other] - cells[axis, j]))
-    modes = np.full(k, -1)
+        for axis in range(3):
+            for other in range(k):
+                risks[j] += left[other] * abs(edges[axis, other] - edges[axis, j])
+    modes, first = np.full(k, -1), 0
     for mode in range(most):
-        best, densest = -1, np.float32(0)
+        best, densest = -1, -math.inf
         for seed in range(k):
             density = np.float32(0)
             for j in range(k):
                 density += left[j] * max(np.float32(_REACH**2) - gaps[seed, j] ** 2, np.float32(0))
-            if left[seed] and density > densest:
-                best, densest = seed, density
+            worth = density / _REACH**2 - (0.0 if mode else caution * risks[seed] / 3)
+            if left[seed] and worth > densest:
+                best, densest = seed, worth
         if best < 0:
             break
+        first = first if mode else best
         for j in range(k):
             if left[j] and gaps[best, j] <= HIT_EDGE:
                 modes[j], left[j] = mode, 0
-    return modes
+    return modes, gaps[first]
 
 
 @compiled
@@ -181,7 +199,10 @@ def _choose(
         best, most_worth = -1, -math.inf
         for j in range(k):
             if is_open[j] and (groups[j] > 0 if place else modes[j] == 0):
-                worth = of_mode[j] + of_group[j] + _REPEAT_WORTH * joint[j] + 1e-3 * weights[j, 0]
+                worth = of_mode[j] + of_group[j] * (_NEW_GROUP_WORTH if place else 1.0)
+                worth += (_REPEAT_WORTH if place else _FIRST_JOINT_WORTH) * joint[
+                    j
+                ] + 1e-3 * weights[j, 0]
                 worth -= groups[j] == 0
                 if worth > most_worth:
                     best, most_worth = j, worth
@@ -197,25 +218,14 @@ def _choose(
 
 @compiled
 def centre(values: np.ndarray, widths: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """A softened median of the proposals, by their weights `members` and their precision.
-
-    It is a weighted mean of them, so its angles always make a possible cell.
-    """
-    point = np.zeros(7, np.float32)
-    for step in range(_STEPS + 1):
-        moments, total = np.zeros(7), 0.0
-        for j in range(len(members)):
-            if members[j] > 0:
-                squared = 0.0
-                for axis in range(7 if step else 0):
-                    squared += (values[j, axis] - point[axis]) ** 2 * (1 if axis < 6 else 1 / 3)
-                width = widths[j, 0] + widths[j, 1] + widths[j, 2]
-                pull = members[j] / (width * math.sqrt(squared + (2 * _SOFTNESS) ** 2))
-                total += pull
-                for axis in range(7):
-                    moments[axis] += pull * values[j, axis]
+    """The mean of the proposals, by their weights `members` and their precision."""
+    point, total = np.zeros(7, np.float32), 0.0
+    for j in range(len(members)):
+        total += members[j] / (widths[j, 0] + widths[j, 1] + widths[j, 2])
+    for j in range(len(members)):
+        share = members[j] / (widths[j, 0] + widths[j, 1] + widths[j, 2]) / total
         for axis in range(7):
-            point[axis] = moments[axis] / total
+            point[axis] += share * values[j, axis]
     return point
 
 
@@ -226,7 +236,7 @@ def _median_volume(values: np.ndarray, weights: np.ndarray) -> float:
         moment = total = 0.0
         for j in range(len(weights)):
             gap = (values[j, VOLUME] - volume) * (step > 0)
-            pull = weights[j] / math.sqrt(gap * gap + (3 * _SOFTNESS) ** 2)
+            pull = weights[j] / math.sqrt(gap * gap + _SOFTNESS**2)
             moment, total = moment + pull * values[j, VOLUME], total + pull
         volume = moment / total
     return volume

@@ -50,6 +50,9 @@ _STRETCH_BIAS = 1.5  # how strongly extra atoms prefer the longest axis; 0 sprea
 _LIKE_SHAPES = 0.06  # the distance between shapes at which their likeness halves
 _SHAPE_STEP, _VOLUME_STEP, _USUAL_WIDTH = 0.04, 0.02, 0.015  # the units of the network's outputs
 _NARROWEST = 3e-4
+_CREDIBLE_VOLUME, _CREDIBLE_WIDTHS = (0.04, 0.12), 4.0
+"""How far a measured log volume may lie from the one that its computed cell implies: unscreened
+and screened, or else in the network's widths."""
 _RECALLED_WIDTH = (5e-4, 1.5e-3)  # of a computed cell, and between two labs' measurements
 
 
@@ -105,7 +108,7 @@ def propose(
     else:
         proposals = _uncorrected(seen, borrowed)
     if recalled.any():
-        _recall_cells(queries.cells, cells, neighbours.rows, recalled, borrowed.shapes, *proposals)
+        _recall_cells(queries.cells, cells, *neighbours, recalled, borrowed.shapes, *proposals)
     return Evidence(proposals, neighbours, seats, recalled)
 
 
@@ -259,10 +262,40 @@ def _set_likeness(shapes: np.ndarray, labels: np.ndarray, likeness: np.ndarray) 
 
 
 @compiled
+def _is_contradicted(
+    query: Any,
+    cells: np.ndarray,
+    rows: np.ndarray,
+    votes: np.ndarray,
+    j: int,
+    values: np.ndarray,
+    widths: np.ndarray,
+) -> bool:
+    """Whether a measured cell is far from what each computed cell of its phase implies.
+
+    It was then taken under pressure, or is filed under the wrong formula. A lab's own cell stands.
+    """
+    cell, has_computed = cells[rows[j]], False
+    for other in range(len(rows)):
+        if votes[other, OWN_COMPOSITION]:
+            own = cells[rows[other]]
+            is_same_size = abs(own.log_atoms - cell.log_atoms) < SAME_SIZE
+            if is_same_size and own.group == cell.group and not own.measured:
+                gap = abs(query.log_volume + cell.residual - values[other, VOLUME])
+                if gap < max(
+                    _CREDIBLE_VOLUME[cell.confirmed], _CREDIBLE_WIDTHS * widths[other, VOLUME_WIDTH]
+                ):
+                    return False
+                has_computed = True
+    return has_computed and not cell.generation
+
+
+@compiled
 def _recall_cells(
     queries: np.ndarray,
     cells: np.ndarray,
     rows: np.ndarray,
+    votes: np.ndarray,
     recalled: np.ndarray,
     shapes: np.ndarray,
     values: np.ndarray,
@@ -271,6 +304,11 @@ def _recall_cells(
     confidence: np.ndarray,
 ) -> None:
     for i in range(len(rows)):
+        for j in range(rows.shape[1]):
+            if recalled[i, j] and queries[i].measured:
+                recalled[i, j] = not _is_contradicted(
+                    queries[i], cells, rows[i], votes[i], j, values[i], widths[i]
+                )
         recall(cells, rows[i], recalled[i], queries[i].measured, weights[i], confidence[i])
         for j in range(rows.shape[1]):
             if recalled[i, j]:

@@ -79,7 +79,7 @@ def recognize(queries: Sequence[Query], model: Model) -> Queries:
     scales = reductions(model.elements, written).tolist()
     for query, (scale, merged) in zip(queries, scales, strict=True):
         query.is_percent = query.z is None and _is_percent(query.formula)
-        if query.is_percent and not _was_measured(query.formula, model):
+        if query.is_percent and not _was_observed(query.formula, model):
             scale = merged  # Ni75Al25 is the compound Ni3Al, but Ag75Pd25 is a solid solution
         query.scale, query.merging = scale, merged / scale
     counts = written.counts * np.array([[query.scale] for query in queries])
@@ -136,9 +136,10 @@ def are_known_compounds(formulas: Sequence[Formula], model: Model) -> list[bool]
     return (_own_phases(formulas, model).max(axis=1) != NOBODY).tolist()
 
 
-def _was_measured(formula: Formula, model: Model) -> bool:
+def _was_observed(formula: Formula, model: Model) -> bool:
     [rows] = _own_phases([formula], model)
-    return bool(model.symmetry_forest.cells[rows[rows != NOBODY]]["measured"].any())
+    phases = model.symmetry_forest.cells[rows[rows != NOBODY]]
+    return bool((phases["measured"] | phases["confirmed"]).any())
 
 
 def _is_percent(formula: Formula) -> bool:

@@ -23,6 +23,7 @@ from mlattice.prediction.symmetry import Label, Symmetry, infer_symmetries, unse
 _CELLS_OF_LABEL = 3
 _AMBIENT_RANGE = math.log(1.09)
 """How far, for a given z alone, the volume per atom may lie from the compound's ambient one."""
+_USUAL_FORMS, _LIKELY_FORM = 4, 0.08  # how many of its forms are looked at, and their least chance
 
 
 class Solutions(NamedTuple):
@@ -118,29 +119,32 @@ def _interpolate_solutions(queries: Sequence[Query], cells: list[list[Cell]], mo
             cells[i][k] = cell
 
 
-def _is_ambient(query: Query, cell: Cell) -> bool:
-    """Whether a lab measured it so, or the formula itself spells out an observed cell."""
-    is_vouched_for = query.measured or query.request.z is None
-    return cell.generation > 0 or bool(cell.is_confirmed and is_vouched_for)
-
-
 def _hold_to_ambient(
     queries: Sequence[Query], reduced: Queries, cells: list[list[Cell]], model: Model
 ) -> None:
     """With z alone given, a high-pressure or hypothetical form must not set the density.
 
-    So the top-level cell stays near the volume per atom of the bare formula's.
+    So the top-level cell stays near the volume per atom of the bare formula's. It is left alone if
+    it is a lab's own, or a form that the compound may well have (diamond, beside graphite), or an
+    observed cell that the formula itself spells out.
     """
     rows = [
         i
-        for i, query in enumerate(queries)
-        if query.z and query.system is None and not _is_ambient(query, cells[i][0])
+        for i, (query, [cell, *_]) in enumerate(zip(queries, cells, strict=True))
+        if query.z and query.system is None and cell.generation < 1
+        if not (cell.is_confirmed and query.request.z is None)
     ]
     if not rows:
         return
-    bare = [replace(queries[i], z=None, z_step=1, wanted=0) for i in rows]
-    for i, [ambient] in zip(rows, solve(bare, reduced.take(rows), model).cells, strict=True):
-        cell = cells[i][0]
+    bare = [
+        replace(queries[i], z=None, z_step=1, wanted=_USUAL_FORMS * cells[i][0].is_confirmed)
+        for i in rows
+    ]
+    for i, usual in zip(rows, solve(bare, reduced.take(rows), model).cells, strict=True):
+        cell, ambient = cells[i][0], usual[0]
+        likely = (one for one in usual if one.chance > _LIKELY_FORM)
+        if any(one.group == cell.group and math.isclose(one.z, cell.z) for one in likely):
+            continue
         excess = math.log(cell.parameters[6] / cell.z / (ambient.parameters[6] / ambient.z))
         if abs(excess) > _AMBIENT_RANGE:
             volume = cell.parameters[6] * math.exp(math.copysign(_AMBIENT_RANGE, excess) - excess)

@@ -15,7 +15,7 @@ from mlattice.model import network, proposals
 from mlattice.model.cells import describe
 from mlattice.model.comparison import Queries
 from mlattice.model.features import LOG_VOLUME
-from mlattice.model.forest import NOBODY, PART, Neighbours, searches_from
+from mlattice.model.forest import NOBODY, PART, searches_from
 from mlattice.model.model import Model
 from mlattice.model.network import Array, Network, Outputs
 from mlattice.model.proposals import ANGLE_WIDTH, VOLUME, VOLUME_WIDTH, Borrowed
@@ -28,6 +28,7 @@ from mlattice_train.fitting.networks import (
     initial_weights,
     log_chance,
     log_loss,
+    thinned,
     train,
 )
 
@@ -57,7 +58,7 @@ def fit_cell_network(
     weights = initial_weights(LAYOUT, grown.records.features, rng)
     weights["output_bias"][9:11] = 0.2, 0.3  # some trust in a neighbour's excess and residual
     batches = _batches(model, grown, excesses, folds, weights, rng)
-    return train(weights, batches, EPOCHS * len(folds) // BATCH, _loss, "cell")
+    return train(weights, batches, EPOCHS * len(folds) // BATCH, _loss, "cell", rng)
 
 
 def _searches(grown: Grown, rows: np.ndarray, lessons: np.ndarray) -> np.ndarray:
@@ -113,7 +114,7 @@ def _batches(
         asked = queries.take(chosen)
         asked.cells["excess"] = excesses[fold, own]
         asked.cells["log_volume"] = excesses[fold, own] + features[own, LOG_VOLUME]
-        neighbours = Neighbours(near.rows[chosen], near.votes[chosen])
+        neighbours = thinned(near, chosen, rng)
         seen, borrowed, _, _ = proposals.compare_cells(asked, neighbours, by_fold[fold])
         values = np.c_[cells["shape"][own], cells["log_volume"][own]]
         for true, query, system in zip(values, asked.cells, systems.tolist(), strict=True):

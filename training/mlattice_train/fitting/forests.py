@@ -30,7 +30,9 @@ class Grown(NamedTuple):
     growers: np.ndarray  # a bit for each tree that was grown on the cell
 
 
-def grow_cell_forest(records: Records, binned: Binned, rng: np.random.Generator) -> Grown:
+def grow_cell_forest(
+    records: Records, binned: Binned, share: float, rng: np.random.Generator
+) -> Grown:
     """Trees that part the cells of each system by shape, space group and volume."""
     cells, systems = records.cells, records.table["system"].to_numpy()
     shapes = cells["shape"].copy()
@@ -40,10 +42,10 @@ def grow_cell_forest(records: Records, binned: Binned, rng: np.random.Generator)
     for system, name in enumerate(SYSTEM_NAMES):
         rows = np.flatnonzero(systems == system)
         parts[name] = rows, partial(_cell_targets, shapes[rows], cells[rows])
-    return _grow(records, binned, parts, np.ones(len(cells)), CELL_TREES, rng)
+    return _grow(records, binned, parts, np.ones(len(cells)), CELL_TREES, share, rng)
 
 
-def grow_symmetry_forest(records: Records, rng: np.random.Generator) -> Grown:
+def grow_symmetry_forest(records: Records, share: float, rng: np.random.Generator) -> Grown:
     """Trees that part reduced formulas by space group and z."""
     groups, zs = (records.cells[name].astype(int) for name in ("group", "z"))
     systems = records.table["system"].to_numpy()
@@ -56,7 +58,7 @@ def grow_symmetry_forest(records: Records, rng: np.random.Generator) -> Grown:
 
     parts = {"symmetry": (np.arange(len(zs)), draw)}
     weights = records.cells["weights"].max(axis=1)
-    return _grow(records, Binned(records.features), parts, weights, SYMMETRY_TREES, rng)
+    return _grow(records, Binned(records.features), parts, weights, SYMMETRY_TREES, share, rng)
 
 
 def _grow(
@@ -65,10 +67,11 @@ def _grow(
     parts: Mapping[str, tuple[np.ndarray, Callable[[np.random.Generator], np.ndarray]]],
     weights: np.ndarray,
     n_trees: int,
+    share: float,
     rng: np.random.Generator,
 ) -> Grown:
     compounds = families(records.table).factorize()[0].astype(np.int32)
-    growers = draw_growers(compounds.max() + 1, n_trees, rng)[compounds]
+    growers = draw_growers(compounds.max() + 1, n_trees, share, rng)[compounds]
     grown = [
         _gather(
             grow_forest(binned, rows, draw, weights[rows], growers[rows], rng.spawn(n_trees)),

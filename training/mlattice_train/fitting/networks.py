@@ -21,10 +21,15 @@ from mlattice.model.features import (
     REDUCED_COUNTS_HASH,
     SYSTEM,
 )
+from mlattice.model.forest import NOBODY, Neighbours
 from mlattice.model.network import Array, Network, Outputs
 
 BATCH = 256
-_PEAK_RATE, _WEIGHT_DECAY = 0.008, 0.02
+_PEAK_RATE, _WEIGHT_DECAY = 0.008, 0.12
+# A network soon learns its training compounds by heart. So each step drops some neighbours, and
+# some of the inputs of the layers that see the query alone.
+_DROPPED_NEIGHBOURS, _DROPPED_INPUTS = 0.12, 0.25
+_QUERY_LAYERS = ("tower", "query")
 _FRACTION_SCALE = 4.0  # an atomic fraction is mostly 0, so its own spread would be no guide
 _PLAIN = ("elements", "groups", "amounts", "classes", "outputs", "first_logit", "confidence")
 """Tables and thin matrices, which Adam fits. Muon fits the other matrices."""
@@ -91,7 +96,12 @@ def initial_weights(
 
 
 def train(
-    weights: Network, batches: Iterator[Batch], steps: int, loss: Loss, name: str
+    weights: Network,
+    batches: Iterator[Batch],
+    steps: int,
+    loss: Loss,
+    name: str,
+    rng: np.random.Generator,
 ) -> dict[str, np.ndarray]:
     """`weights` after `steps` of the `batches`."""
     fixed = {key: weights[key] for key in ("mean", "scale")}
@@ -118,23 +128,37 @@ def train(
         ),
     )
 
-    def total_loss(learned: dict[str, Array], batch: Batch) -> Array:
-        w = learned | fixed
+    def total_loss(learned: dict[str, Array], batch: Batch, kept: dict[str, Array]) -> Array:
+        w = learned | fixed | {key: learned[key] * mask for key, mask in kept.items()}
         seen = batch.seen._replace(codes=network.encode(jnp, w, batch.neighbour_features))
         return loss(w, network.run(jnp, w, seen), batch)
 
     @jax.jit
-    def step(learned: dict[str, Array], state: Any, batch: Batch) -> tuple[Any, Any, Array]:
-        value, gradient = jax.value_and_grad(total_loss)(learned, batch)
+    def step(
+        learned: dict[str, Array], state: Any, batch: Batch, kept: Any
+    ) -> tuple[Any, Any, Array]:
+        value, gradient = jax.value_and_grad(total_loss)(learned, batch, kept)
         updates, state = optimizer.update(gradient, state, learned)
         return optax.apply_updates(learned, updates), state, value
 
     state, value = optimizer.init(learned), jnp.zeros(())
     for _ in tqdm(range(steps), f"{name} network", leave=False, disable=None):
-        batch = next(batches)
+        batch, kept = next(batches), {key: _mask(len(weights[key]), rng) for key in _QUERY_LAYERS}
         value.block_until_ready()  # so that no more than one batch waits
-        learned, state, value = step(learned, state, batch)
+        learned, state, value = step(learned, state, batch, kept)
     return {key: np.asarray(value) for key, value in learned.items()} | fixed
+
+
+def _mask(size: int, rng: np.random.Generator) -> np.ndarray:
+    return (rng.random((size, 1)) > _DROPPED_INPUTS) / np.float32(1 - _DROPPED_INPUTS)
+
+
+def thinned(near: Neighbours, chosen: np.ndarray, rng: np.random.Generator) -> Neighbours:
+    """The neighbours of the `chosen` queries, less a few at random where there are many."""
+    rows, votes = near.rows[chosen], near.votes[chosen]
+    is_dropped = (rng.random(rows.shape) < _DROPPED_NEIGHBOURS) & (rows[:, [8]] != NOBODY)
+    rows[is_dropped], votes[is_dropped] = NOBODY, 0
+    return Neighbours(rows, votes)
 
 
 def log_chance(weights: Array, is_right: Array) -> Array:

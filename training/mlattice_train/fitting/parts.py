@@ -24,6 +24,8 @@ from mlattice_train.fitting.trees import Binned, boost
 
 FEWEST_FOR_NETWORKS = 5000
 """With fewer cells the forests' own votes do as well, and a model has no networks."""
+TEACHING_SHARE = 0.7
+"""Of the trees, that are grown on a compound. The others find its neighbours as if it were new."""
 _FOLDS = 3
 
 
@@ -41,18 +43,23 @@ def learn_types(table: pd.DataFrame, fewest_compounds: int) -> tuple[StructureTy
     return types, with_types(table, members)
 
 
-def grow_forests(table: pd.DataFrame, types: StructureTypes, seed: int) -> Forests:
-    """The element table, the volume model and the forests, of a table from `learn_types`."""
+def grow_forests(
+    table: pd.DataFrame, types: StructureTypes, seed: int, share: float = 1.0
+) -> Forests:
+    """The element table, the volume model and the forests, of a table from `learn_types`.
+
+    Each tree is grown on a `share` of the compounds, and holds them all.
+    """
     cell_rng, symmetry_rng = np.random.default_rng(seed).spawn(2)
     elements, _ = fit_elements(table)
     records = cell_records(table, elements)
     binned = Binned(records.features)
     with ThreadPoolExecutor(1) as pool:
         boosted = pool.submit(boost, binned.bins, records.cells["excess"], seed)
-        symmetry = grow_symmetry_forest(symmetry_records(records, elements), symmetry_rng)
+        symmetry = grow_symmetry_forest(symmetry_records(records, elements), share, symmetry_rng)
         volume = BoostedTrees(*boosted.result())
     records.cells["residual"] = records.cells["excess"] - volume.predict(binned.bins)
-    cells = grow_cell_forest(records, binned, cell_rng)
+    cells = grow_cell_forest(records, binned, share, cell_rng)
     model = Model(
         elements=elements,
         volume=volume,

@@ -10,9 +10,16 @@ from mlattice import Predictor
 from mlattice.errors import MlatticeError
 from mlattice.model import store
 from mlattice.model.model import Model
+from mlattice.model.structure_types import StructureTypes
 from mlattice_train.fitting.calibration import FEWEST_CELLS, calibrate
 from mlattice_train.fitting.extension import add_cells
-from mlattice_train.fitting.parts import fit_networks, grow_forests, learn_types, with_networks
+from mlattice_train.fitting.parts import (
+    TEACHING_SHARE,
+    fit_networks,
+    grow_forests,
+    learn_types,
+    with_networks,
+)
 from mlattice_train.scoring import Scores, score
 from mlattice_train.table import Report
 from mlattice_train.tables.splits import families, percentile_of
@@ -39,20 +46,20 @@ def set_aside(table: pd.DataFrame, seed: int) -> pd.Series:
 def fit_calibrated(
     table: pd.DataFrame, seed: int, report: Report, fewest_compounds: int = 2
 ) -> Model:
-    """A model of all of `table`. The compounds that calibrate it join its leaves afterwards."""
+    """A model of all of `table`. A first one, without some compounds, is taught and calibrated."""
     report(f"Learning structure types from {table['sites'].notna().sum():,} cells with sites")
     types, table = learn_types(table, fewest_compounds)
     is_aside = set_aside(table, seed)
-    report(f"Growing forests on {(~is_aside).sum():,} cells")
-    forests = grow_forests(table[~is_aside], types, seed)
-    report("Fitting the networks")
+    report(f"Growing forests on {(~is_aside).sum():,} cells, to fit the networks")
+    forests = grow_forests(table[~is_aside], types, seed, TEACHING_SHARE)
     model = with_networks(forests, *fit_networks(forests, seed))
     del forests
     if is_aside.any():
         report(f"Calibrating on {is_aside.sum():,} other cells")
         model = replace(model, calibration=calibrate(model, table[is_aside]))
     model.manifest["training"]["calibration_cells"] = int(is_aside.sum())
-    return add_cells(model, table[is_aside])
+    report(f"Growing forests on {len(table):,} cells")
+    return _regrown(model, types, table, seed)
 
 
 def score_unseen(model: Model, table: pd.DataFrame, crystals: pd.DataFrame) -> Scores:
@@ -65,12 +72,10 @@ def score_unseen(model: Model, table: pd.DataFrame, crystals: pd.DataFrame) -> S
     return scores
 
 
-def regrown(model: Model, table: pd.DataFrame, seed: int, fewest_compounds: int) -> Model:
-    """`model`'s networks and calibration, over new types and forests of `table`."""
-    types, table = learn_types(table, fewest_compounds)
-    grown = with_networks(
-        grow_forests(table, types, seed), model.cell_network, model.symmetry_network
-    )
+def _regrown(model: Model, types: StructureTypes, table: pd.DataFrame, seed: int) -> Model:
+    """`model`'s networks and calibration, over new forests of a table from `learn_types`."""
+    forests = grow_forests(table, types, seed)
+    grown = with_networks(forests, model.cell_network, model.symmetry_network)
     grown.manifest["training"]["calibration_cells"] = model.manifest["training"][
         "calibration_cells"
     ]
@@ -106,7 +111,7 @@ def fit(
         }
         if not train_only:
             report(f"Growing forests on all {len(crystals):,} cells")
-            model = regrown(model, crystals, seed, fewest_compounds)
+            model = _regrown(model, *learn_types(crystals, fewest_compounds), seed)
             scores["note"] += " This model's forests were then grown on both splits."
     training = model.manifest["training"] | {
         "splits": ["train"] if train_only else sorted(set(crystals["split"])),

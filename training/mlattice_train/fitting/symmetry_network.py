@@ -12,7 +12,7 @@ from mlattice.crystal.systems import GROUP_RANGES, SYSTEM_OF_GROUP
 from mlattice.limits import MAX_ATOMS
 from mlattice.model import network, symmetry
 from mlattice.model.features import Contents
-from mlattice.model.forest import Neighbours, searches_from
+from mlattice.model.forest import searches_from
 from mlattice.model.model import Model
 from mlattice.model.network import Array, Network, Outputs
 from mlattice.model.readings import reductions
@@ -24,12 +24,13 @@ from mlattice_train.fitting.networks import (
     initial_weights,
     log_chance,
     log_loss,
+    thinned,
     train,
 )
 from mlattice_train.table import ground_states
 
 LAYOUT = Layout(tower=128, encoder=64, pairs=32, state=48, outputs=symmetry.N_OUTPUTS)
-EPOCHS = 16
+EPOCHS = 10
 
 _LESSON_ODDS = {None: 0.6, "system": 0.12, "space_group": 0.2, "reduced_z": 0.08}
 """By what a lesson gives, beside the formula."""
@@ -52,7 +53,7 @@ def fit_symmetry_network(
     """The weights."""
     weights = initial_weights(LAYOUT, grown.records.features, rng)
     steps = EPOCHS * len(grown.compounds) // BATCH
-    return train(weights, _batches(model, grown, weights, rng), steps, _loss, "symmetry")
+    return train(weights, _batches(model, grown, weights, rng), steps, _loss, "symmetry", rng)
 
 
 def _whole_multiples(counts: np.ndarray) -> np.ndarray:
@@ -125,7 +126,7 @@ def _batches(
     standardized = network.standardize(np, weights, grown.records.features)
     while True:
         for chosen in rng.choice(len(scales), (300, BATCH), p=lessons.odds / lessons.odds.sum()):
-            neighbours = Neighbours(near.rows[chosen], near.votes[chosen])
+            neighbours = thinned(near, chosen, rng)
             seen, zs, _ = symmetry.compare_labels(queries.take(chosen), neighbours, cells)
             same_z = np.abs(zs / lessons.zs[chosen, None] - 1) < 0.01
             groups = cells["group"][lessons.rows[chosen], None]

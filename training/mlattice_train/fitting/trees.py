@@ -12,8 +12,6 @@ from sklearn.tree import ExtraTreeRegressor
 from mlattice.model import features
 from mlattice.model.trees import BIN_SHIFT, LEFT_SHIFT, ROW_SHIFT
 
-_GROWN_SHARE = 0.7
-"""Of the trees, that are grown on a compound. The others find its neighbours as if it were new."""
 BOOSTED_TREES = 380
 _BOOSTED_LEAVES = 383
 
@@ -71,9 +69,11 @@ def pack_tree(
     )
 
 
-def draw_growers(n_compounds: int, n_trees: int, rng: np.random.Generator) -> np.ndarray:
-    """For each compound, a bit for each tree that is grown on it."""
-    pattern = np.arange(n_trees) < round(_GROWN_SHARE * n_trees)
+def draw_growers(
+    n_compounds: int, n_trees: int, share: float, rng: np.random.Generator
+) -> np.ndarray:
+    """For each compound, a bit for each tree that is grown on it: this `share` of them."""
+    pattern = np.arange(n_trees) < round(share * n_trees)
     return rng.permuted(np.tile(pattern, (n_compounds, 1)), axis=1) @ (1 << np.arange(n_trees))
 
 
