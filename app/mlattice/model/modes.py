@@ -31,6 +31,7 @@ _OTHER_MODES = 0.5  # what they count for the heaviest mode's volume
 _OTHER_GROUPS = 0.05  # what a mode's members of other groups count, after the first cell
 _NEW_GROUP_WORTH, _REPEAT_WORTH = 0.25, 0.05  # of a new group and of any cell, beside a new shape
 _FIRST_JOINT_WORTH = 0.3  # for the first cell's group: its weight in the mode, beside that in all
+_AGREEMENT = 0.012  # in shape and log volume, between measurements that are averaged
 _SPREAD_FLOOR = 2e-4
 _SHORTEST_PREDICTED, _LONGEST_PREDICTED = 2.2, 200.0  # Å
 _VOLUME_REACH = 0.3  # how far a guessed log volume may lie from the boosted model's
@@ -88,12 +89,12 @@ def _find_cells(
         for place, leader in enumerate(leaders):
             for j in range(k):
                 is_member = modes[j] == modes[leader] if place else gaps[j] <= _FIRST_RADIUS
-                members[j] = (weights[i, j, 0] + 1e-12) * is_member
+                members[j] = (weights[i, j, 0] + 1e-12) * (is_member or j == leader)
                 members[j] *= _OTHER_GROUPS if place and groups[j] != groups[leader] else 1.0
-            point = centre(values[i], widths[i], members)
             if recalled[i, leader]:
-                point = values[i, leader].copy()
-            elif place == 0:
+                _keep_repeats(cells, rows[i], values[i], recalled[i], leader, members)
+            point = centre(values[i], widths[i], members)
+            if place == 0 and not recalled[i, leader]:
                 for j in range(k):
                     members[j] = members[j] or weights[i, j, 0] * _OTHER_MODES
                 point[VOLUME] = _median_volume(values[i], members)
@@ -113,6 +114,27 @@ def _find_cells(
             cell[CONFIRMED] = own.confirmed * recalled[i, leader]
             cell[GENERATION] = own.generation if recalled[i, leader] else -1
     return found, spreads
+
+
+@compiled
+def _keep_repeats(
+    cells: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+    recalled: np.ndarray,
+    leader: int,
+    members: np.ndarray,
+) -> None:
+    """Leave in `members` the recalled `leader`, and other labs' measurements that agree with it."""
+    first = cells[rows[leader]]
+    for j in range(len(rows)):
+        cell, gap = cells[rows[j]], 0.0
+        for axis in range(7):
+            gap = max(gap, abs(values[j, axis] - values[leader, axis]))
+        is_repeat = recalled[j] and cell.measured and not first.generation and gap < _AGREEMENT
+        members[j] = math.sqrt(members[j]) * (
+            j == leader or (is_repeat and cell.group == first.group)
+        )
 
 
 @compiled

@@ -50,7 +50,7 @@ _STRETCH_BIAS = 1.5  # how strongly extra atoms prefer the longest axis; 0 sprea
 _LIKE_SHAPES = 0.06  # the distance between shapes at which their likeness halves
 _SHAPE_STEP, _VOLUME_STEP, _USUAL_WIDTH = 0.04, 0.02, 0.015  # the units of the network's outputs
 _NARROWEST = 3e-4
-_CREDIBLE_VOLUME, _CREDIBLE_WIDTHS = (0.04, 0.12), 4.0
+_CREDIBLE_VOLUME, _CREDIBLE_WIDTHS = (0.05, 0.12), 3.0
 """How far a measured log volume may lie from the one that its computed cell implies: unscreened
 and screened, or else in the network's widths."""
 _RECALLED_WIDTH = (5e-4, 1.5e-3)  # of a computed cell, and between two labs' measurements
