@@ -23,13 +23,15 @@ GROUP, CHANCE, OCCUPANCY, GENERATION, CONFIRMED = range(7, 12)
 N_SPREADS = 4
 
 _FIRST_RADIUS = 1.5 * HIT_EDGE  # the first cell is the mean of the proposals this near its seed
+_GROUP_RADIUS = 2.5 * HIT_EDGE  # and takes the group of one this near
+_MODE_RADIUS = 0.8 * HIT_EDGE  # a proposal farther from each seed may be a cell of its own
 _CAUTION = 0.08  # the chance of a hit that the first cell gives up for 1 Å less expected error
 _REACH = 2 * HIT_EDGE  # a proposal adds to the density of others within this distance
 _STEPS = 3  # of Weiszfeld's iteration for the median volume
 _SOFTNESS = 0.03  # within this distance, that median acts as a mean
 _OTHER_MODES = 0.5  # what they count for the heaviest mode's volume
 _OTHER_GROUPS = 0.05  # what a mode's members of other groups count, after the first cell
-_NEW_GROUP_WORTH, _REPEAT_WORTH = 0.25, 0.05  # of a new group and of any cell, beside a new shape
+_NEW_GROUP_WORTH, _REPEAT_WORTH = 0.1, 0.02  # of a new group and of any cell, beside a new shape
 _FIRST_JOINT_WORTH = 0.3  # for the first cell's group: its weight in the mode, beside that in all
 _AGREEMENT = 0.012  # in shape and log volume, between measurements that are averaged
 _SPREAD_FLOOR = 2e-4
@@ -85,11 +87,13 @@ def _find_cells(
             groups[j] = query.group or EITHER_HAND[cells[rows[i, j]].group] * is_seated
         caution = _CAUTION * math.exp(query.log_atoms / 3) / max(confidence[i, 0], 0.05)
         modes, gaps = _modes(values[i], weights[i], rows[i], caution, k if most[i] > 1 else 1)
-        leaders, chances = _choose(modes, groups, weights[i], query.group > 0, most[i])
+        leaders, chances = _choose(modes, gaps, groups, weights[i], query.group > 0, most[i])
         for place, leader in enumerate(leaders):
             for j in range(k):
                 is_member = modes[j] == modes[leader] if place else gaps[j] <= _FIRST_RADIUS
-                members[j] = (weights[i, j, 0] + 1e-12) * (is_member or j == leader)
+                members[j] = (weights[i, j, 0] + 1e-12) * (
+                    is_member or (j == leader and recalled[i, j])
+                )
                 members[j] *= _OTHER_GROUPS if place and groups[j] != groups[leader] else 1.0
             if recalled[i, leader]:
                 _keep_repeats(cells, rows[i], values[i], recalled[i], leader, members)
@@ -194,47 +198,62 @@ def _modes(
             break
         first = first if mode else best
         for j in range(k):
-            if left[j] and gaps[best, j] <= HIT_EDGE:
+            if left[j] and gaps[best, j] <= _MODE_RADIUS:
                 modes[j], left[j] = mode, 0
+    for j in range(k):
+        gaps[first, j] += rows[j] == NOBODY
     return modes, gaps[first]
 
 
 @compiled
 def _choose(
-    modes: np.ndarray, groups: np.ndarray, weights: np.ndarray, has_group: bool, most: int
+    modes: np.ndarray,
+    gaps: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    has_group: bool,
+    most: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For up to `most` pairs of a mode and a group: its heaviest member, and its weight.
 
-    The first is in the heaviest mode. Each next one adds the most in a new shape or a new group.
+    The first mode takes the likeliest group among the proposals near it, by their `gaps`. Each
+    next pair adds the most in a new shape or a new group.
     """
     k = len(modes)
-    of_mode, of_group, joint = np.zeros(k), np.zeros(k), np.zeros(k)
-    is_open = modes >= 0
+    of_group, of_first, best = np.zeros(k), np.zeros(k), -1
     for j in range(k):
+        for other in range(k):
+            if groups[other] == groups[j]:
+                of_group[j] += weights[other, 1] * (groups[j] > 0 and not has_group)
+                of_first[j] += weights[other, 0] * (gaps[other] <= HIT_EDGE)
+    most_worth = -math.inf
+    for j in range(k):
+        worth = of_group[j] + _FIRST_JOINT_WORTH * of_first[j] - (groups[j] == 0)
+        worth += 1e-3 * weights[j, 0] - 1e-3 * (gaps[j] > HIT_EDGE)
+        if gaps[j] <= _GROUP_RADIUS and worth > most_worth:
+            best, most_worth = j, worth
+    modes[best] = 0
+    of_mode, joint, is_open = np.zeros(k), np.zeros(k), np.empty(k, np.bool_)
+    for j in range(k):
+        is_open[j] = modes[j] >= 0 and groups[j] > 0
         for other in range(k if is_open[j] else 0):
-            same_mode, same_group = modes[other] == modes[j], groups[other] == groups[j]
-            of_mode[j] += weights[other, 0] * same_mode
-            of_group[j] += weights[other, 1] * (same_group and groups[j] > 0 and not has_group)
-            joint[j] += weights[other, 0] * (same_mode and same_group)
+            if modes[other] == modes[j]:
+                of_mode[j] += weights[other, 0]
+                joint[j] += weights[other, 0] * (groups[other] == groups[j])
+    joint[best] = of_first[best]
     leaders, chances = np.empty(most, np.int64), np.empty(most)
     for place in range(most):
-        best, most_worth = -1, -math.inf
-        for j in range(k):
-            if is_open[j] and (groups[j] > 0 if place else modes[j] == 0):
-                worth = of_mode[j] + of_group[j] * (_NEW_GROUP_WORTH if place else 1.0)
-                worth += (_REPEAT_WORTH if place else _FIRST_JOINT_WORTH) * joint[
-                    j
-                ] + 1e-3 * weights[j, 0]
-                worth -= groups[j] == 0
-                if worth > most_worth:
-                    best, most_worth = j, worth
         if best < 0:
             return leaders[:place], chances[:place]
         leaders[place], chances[place] = best, joint[best]
+        mode, group, best, most_worth = modes[best], groups[best], -1, -math.inf
         for j in range(k):
-            same_mode, same_group = modes[j] == modes[best], groups[j] == groups[best]
+            same_mode, same_group = modes[j] == mode, groups[j] == group
             of_mode[j], of_group[j] = of_mode[j] * (not same_mode), of_group[j] * (not same_group)
             is_open[j] &= not (same_mode and same_group)
+            worth = of_mode[j] + _NEW_GROUP_WORTH * of_group[j] + _REPEAT_WORTH * joint[j]
+            if is_open[j] and worth + 1e-4 * weights[j, 0] > most_worth:
+                best, most_worth = j, worth + 1e-4 * weights[j, 0]
     return leaders, chances
 
 
