@@ -33,7 +33,7 @@ from mlattice_train.fitting.networks import (
 )
 
 LAYOUT = Layout(tower=128, encoder=64, pairs=32, state=64, outputs=proposals.N_OUTPUTS)
-EPOCHS = 16
+EPOCHS = 10  # on set-aside cells, 6 did worse, and so did 16
 
 # A lesson gives the crystal system, or the group, or the group and asks for a structure type.
 _SYSTEM_GIVEN, _GROUP_GIVEN, _TYPE_WANTED = range(3)
