@@ -191,7 +191,7 @@ def _modes(
             density = np.float32(0)
             for j in range(k):
                 density += left[j] * max(np.float32(_REACH**2) - gaps[seed, j] ** 2, np.float32(0))
-            worth = density / _REACH**2 - (0.0 if mode else caution * risks[seed] / 3)
+            worth = float(density / _REACH**2 - (0.0 if mode else caution * risks[seed] / 3))
             if left[seed] and worth > densest:
                 best, densest = seed, worth
         if best < 0:
