@@ -24,7 +24,7 @@ N_SPREADS = 4
 
 _FIRST_RADIUS = 1.5 * HIT_EDGE  # the first cell is the mean of the proposals this near its seed
 _GROUP_RADIUS = 2.5 * HIT_EDGE  # and takes the group of one this near
-_MODE_RADIUS = 0.8 * HIT_EDGE  # a proposal farther from each seed may be a cell of its own
+_MODE_RADIUS = 0.8 * HIT_EDGE  # with the group open, proposals this far apart are two cells
 _CAUTION = 0.08  # the chance of a hit that the first cell gives up for 1 Å less expected error
 _REACH = 2 * HIT_EDGE  # a proposal adds to the density of others within this distance
 _STEPS = 3  # of Weiszfeld's iteration for the median volume
@@ -86,7 +86,8 @@ def _find_cells(
             is_seated |= recalled[i, j] and cells[rows[i, j]].generation > 0
             groups[j] = query.group or EITHER_HAND[cells[rows[i, j]].group] * is_seated
         caution = _CAUTION * math.exp(query.log_atoms / 3) / max(confidence[i, 0], 0.05)
-        modes, gaps = _modes(values[i], weights[i], rows[i], caution, k if most[i] > 1 else 1)
+        radius, n_modes = HIT_EDGE if query.group else _MODE_RADIUS, k if most[i] > 1 else 1
+        modes, gaps = _modes(values[i], weights[i], rows[i], caution, radius, n_modes)
         leaders, chances = _choose(modes, gaps, groups, weights[i], query.group > 0, most[i])
         for place, leader in enumerate(leaders):
             for j in range(k):
@@ -161,7 +162,12 @@ def to_cell(point: np.ndarray, like: Any, query: Any, system: int) -> np.ndarray
 
 @compiled
 def _modes(
-    values: np.ndarray, weights: np.ndarray, rows: np.ndarray, caution: float, most: int
+    values: np.ndarray,
+    weights: np.ndarray,
+    rows: np.ndarray,
+    caution: float,
+    radius: float,
+    most: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each proposal's mode, or -1 past the first `most`; and its distance from the first's seed.
 
@@ -198,7 +204,7 @@ def _modes(
             break
         first = first if mode else best
         for j in range(k):
-            if left[j] and gaps[best, j] <= _MODE_RADIUS:
+            if left[j] and gaps[best, j] <= radius:
                 modes[j], left[j] = mode, 0
     for j in range(k):
         gaps[first, j] += rows[j] == NOBODY
