@@ -237,9 +237,10 @@ def test_several_workers_give_what_one_gives(screen, tmp_path):
 
 
 IN_SMALL_CHUNKS = """
-import sys
+import signal, sys
 from mlattice.cli.main import main
 from mlattice.screen import run
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # in case the tests run under nohup
 run._LOCAL_CHUNK = run._CLUSTER_CHUNK = 100
 sys.exit(main())
 """

@@ -125,7 +125,7 @@ def test_calypso_gets_the_volume_of_the_atoms_that_it_lists(client, volume):
     ("request_", "bare", "atoms"),
     [
         ({"formula": "Ge", "z": 2}, "Ge", 2),
-        ({"formula": "Ge3"}, "Ge", 3),
+        ({"formula": "Ge7"}, "Ge", 7),
         ({"formula": "Ti", "z": 102}, "Ti", 102),  # whose cell reads like a mistyped oxide
         ({"formula": "Ca2Si2N2O2"}, "Ca1 Si1 N1 O1", 8),  # which reduces to a word
         ({"formula": "K6Cl6"}, "KCl", 12),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from pymatgen.core import Lattice
 
-from mlattice.crystal.cell import HIT_EDGE, build_cell, shapes_of
+from mlattice.crystal.cell import build_cell, shapes_of
 from mlattice.crystal.frames import MONOCLINIC, ORTHORHOMBIC, to_lattice_axes, to_setting_of
 from mlattice.model import modes
 from mlattice.model.forest import NOBODY
@@ -60,29 +60,33 @@ def proposals(seed):
     return values.astype(np.float32), weights.astype(np.float32, order="C"), rows
 
 
-def plain_modes(values, weights):
-    """The densest proposal takes all within a hit of it, and so on with the rest."""
+def plain_modes(values, weights, caution):
     cells = values[:, :6] + np.outer(values[:, 6] / 3, [1, 1, 1, 0, 0, 0])
     gaps = np.abs(cells[:, None] - cells).max(axis=2)
-    kernel = np.maximum(modes._REACH**2 - gaps**2, 0)
-    found = np.full(len(values), -1)
-    while (left := weights * (found < 0)).any():
-        densest = np.argmax(kernel @ left * (left > 0))
-        found[(left > 0) & (gaps[densest] <= HIT_EDGE)] = found.max() + 1
+    edges = np.exp(cells[:, :3])
+    risks = caution * np.abs(edges[:, None] - edges).mean(axis=2) @ weights
+    found, left = np.full(len(weights), -1), weights.copy()
+    while left.any():
+        worth = np.maximum(1 - (gaps / modes._REACH) ** 2, 0) @ left - risks * (found.max() < 0)
+        members = (left > 0) & (gaps[np.where(left > 0, worth, -np.inf).argmax()] <= 0.05)
+        found[members], left[members] = found.max() + 1, 0
     return found
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_modes_are_taken_from_the_densest_down(seed):
     values, weights, rows = proposals(seed)
-    expected = plain_modes(values, weights[:, 0] * (rows != NOBODY))
-    assert modes._modes(values, weights, rows, 24).tolist() == expected.tolist()
-    assert modes._modes(values, weights, rows, 1).tolist() == np.where(expected, -1, 0).tolist()
+    expected = plain_modes(values, weights[:, 0] * (rows != NOBODY), 0.3)
+    assert modes._modes(values, weights, rows, 0.3, 0.05, 24)[0].tolist() == expected.tolist()
+    first, _ = modes._modes(values, weights, rows, 0.3, 0.05, 1)
+    assert first.tolist() == np.where(expected, -1, 0).tolist()
 
 
-def test_a_centre_is_a_mean_of_close_proposals_and_ignores_a_far_one():
+def test_a_centre_is_a_mean_by_weight_and_precision():
     values = np.outer([0.100, 0.101, 0.102, 0.6], np.ones(7)).astype(np.float32)
     widths = np.full((4, 5), 0.01, np.float32)
     close = modes.centre(values, widths, np.array([1, 1, 2, 0], np.float32))
     assert close == pytest.approx(np.average(values[:3], 0, [1, 1, 2]), abs=2e-5)
-    assert modes.centre(values, widths, np.ones(4, np.float32)) == pytest.approx(close, abs=0.015)
+    widths[3] *= 100
+    mean = modes.centre(values, widths, np.ones(4, np.float32))
+    assert mean == pytest.approx(np.average(values, 0, [1, 1, 1, 0.01]), abs=2e-5)

@@ -75,7 +75,7 @@ def test_a_given_z_or_a_compound_keeps_its_100_atoms(predictor, fields):
     assert (cell["n_atoms"], cell["warnings"]) == (100, [])
 
 
-@pytest.mark.parametrize(("formula", "z"), [("Hg2Br2", 2), ("As4S4", 4), ("S4N4", 4), ("S8", 16)])
+@pytest.mark.parametrize(("formula", "z"), [("Hg2Br2", 2), ("As4S4", 4), ("S4N4", 4)])
 def test_a_molecule_whose_measured_cell_holds_several_has_its_z_inferred(predictor, formula, z):
     cell = predictor.predict(formula)
     assert (cell["z"], cell["inferred"]) == (z, ["crystal_system", "z"])

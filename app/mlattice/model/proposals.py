@@ -53,6 +53,7 @@ _NARROWEST = 3e-4
 _CREDIBLE_VOLUME, _CREDIBLE_WIDTHS = (0.05, 0.12), 3.0
 """How far a measured log volume may lie from the one that its computed cell implies: unscreened
 and screened, or else in the network's widths."""
+_SCREENED_LEAD = 1.5  # a hot cell can lie nearer the computed one than the room-temperature cell
 _RECALLED_WIDTH = (5e-4, 1.5e-3)  # of a computed cell, and between two labs' measurements
 
 
@@ -309,7 +310,15 @@ def _recall_cells(
                 recalled[i, j] = not _is_contradicted(
                     queries[i], cells, rows[i], votes[i], j, values[i], widths[i]
                 )
-        recall(cells, rows[i], recalled[i], queries[i].measured, weights[i], confidence[i])
+        recall(
+            cells,
+            rows[i],
+            recalled[i],
+            queries[i].measured,
+            _SCREENED_LEAD,
+            weights[i],
+            confidence[i],
+        )
         for j in range(rows.shape[1]):
             if recalled[i, j]:
                 for axis in range(6):

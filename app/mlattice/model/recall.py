@@ -18,18 +18,21 @@ def recall(
     rows: np.ndarray,
     recalled: np.ndarray,
     measured: int,
+    screened_lead: float,
     weights: np.ndarray,
     confidence: np.ndarray,
 ) -> None:
     """Move one query's `weights` (neighbour, 2) to the `recalled` among its neighbours `rows`.
 
     The familiar phase leads for a measured query, and the ground state for a computed one.
+    A screened measurement gains `screened_lead` in log odds.
     """
     odds, best = np.full(len(rows), -math.inf), -math.inf
     for j in range(len(rows)):
         if recalled[j]:
             cell = cells[rows[j]]
             odds[j] = cell.familiarity if measured else math.log(cell.weights[0])
+            odds[j] += screened_lead * cell.confirmed * cell.measured
             odds[j] += _GENERATION_LEAD * cell.generation * (cell.measured == measured)
             best = max(best, odds[j])
     if best == -math.inf:

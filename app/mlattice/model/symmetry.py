@@ -202,7 +202,7 @@ def _recall_labels(
     confidence: np.ndarray,
 ) -> None:
     for i in range(len(rows)):
-        recall(cells, rows[i], recalled[i], queries[i].measured, weights[i], confidence[i])
+        recall(cells, rows[i], recalled[i], queries[i].measured, 0.0, weights[i], confidence[i])
 
 
 class Tally(NamedTuple):

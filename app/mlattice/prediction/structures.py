@@ -37,6 +37,7 @@ from mlattice.structures.placement import mirrored, on_type_axes, place
 
 _SPARE_LABELS = 5  # asked for beyond the structures wanted, since some labels have no type
 _TYPED_SHARE = 0.4  # of a label's chance, that comes from neighbours that have a type
+_TYPED_SHARE_IF_KNOWN = 0.02  # measured cells have no type, and their phase must still lead
 _CELLS_OF_LABEL = 3
 _SAME_FRACTION = 2e-4
 
@@ -100,7 +101,8 @@ def _labels(query: Query, reduced: Queries, model: Model) -> list[Label]:
     patterns = [0, reduced.cells["pattern"].item(0)]
     plain, typed = infer_symmetries([query] * 2, both, model, [most] * 2, patterns)
     labels: dict[tuple[int, float], Label] = {}
-    for share, symmetry in [(1 - _TYPED_SHARE, plain), (_TYPED_SHARE, typed)]:
+    typed_share = _TYPED_SHARE_IF_KNOWN if query.known else _TYPED_SHARE
+    for share, symmetry in [(1 - typed_share, plain), (typed_share, typed)]:
         for label in symmetry.labels:
             key = EITHER_HAND[label.group], label.z
             before = labels.get(key, label._replace(chance=0))
