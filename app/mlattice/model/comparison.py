@@ -1,7 +1,7 @@
 """Sets each neighbour beside its query, as the numbers that the network reads."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ UNHEARD = -40.0
 """The log prior of a neighbour that gets no weight from the network."""
 SAME_SIZE = 2e-3
 """Cells whose log atom counts are this close hold the same number."""
+_BLOCK = 32  # queries, whose comparisons and network layers then fit the processor's cache
 _VOTE_FLOOR = 0.01  # a vote counts as log(1 + vote / this)
 _OUTSIDER = 0.25  # what a leaf's vote counts for the prior of a cell that is not allowed
 
@@ -51,9 +52,9 @@ class Queries(NamedTuple):
     slots: np.ndarray  # (n, slot): the atomic number in each of the record's slots
     searches: np.ndarray  # (n, field) of `forest.Search`
 
-    def take(self, rows: Sequence[int] | np.ndarray) -> "Queries":
+    def take(self, rows: Sequence[int] | np.ndarray | slice) -> "Queries":
         """These queries alone, in this order."""
-        index = np.asarray(rows)
+        index = rows if isinstance(rows, slice) else np.asarray(rows)
         contents = Contents(self.contents.numbers[index], self.contents.counts[index])
         return Queries(contents, *(values[index] for values in self[1:]))
 
@@ -78,6 +79,18 @@ class Comparison(NamedTuple):
     codes: np.ndarray  # (n, k, code)
     pairs: np.ndarray  # (n, pair × k, PAIR_SIZE)
     likeness: np.ndarray  # (n, 2, k, k): two senses in which neighbours propose the same
+
+
+def in_blocks(
+    judge: Callable[..., Sequence[np.ndarray]], queries: Queries, neighbours: Neighbours, *rest: Any
+) -> Sequence[np.ndarray]:
+    """The arrays of `judge(queries, neighbours, *rest)`, worked out a few queries at a time."""
+    rows, votes = neighbours
+    if len(rows) <= _BLOCK:
+        return judge(queries, neighbours, *rest)
+    blocks = (slice(start, start + _BLOCK) for start in range(0, len(rows), _BLOCK))
+    parts = [judge(queries.take(b), Neighbours(rows[b], votes[b]), *rest) for b in blocks]
+    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
 def compare(queries: Queries, neighbours: Neighbours, cells: np.ndarray) -> Comparison:
@@ -120,13 +133,15 @@ def _compare(
         for slot in range(min(query.n_elements, N_SLOTS)):
             amounts[i, slot, 0] = query.fractions[slot]
             amounts[i, slot, 1] = math.log1p(query.fractions[slot] * math.exp(query.log_atoms)) / 3
+        for j in range(k):  # reads both ends of each record ahead, so that cache misses overlap
+            groups[i, j], codes[i, j, 0] = cells[rows[i, j]].group, cells[rows[i, j]].code[0]
         for j in range(k):
             if rows[i, j] == NOBODY:
+                groups[i, j] = codes[i, j, 0] = 0
                 continue
             cell, vote = cells[rows[i, j]], votes[i, j]
             leaf = vote[LEAF] * (1.0 if vote[BRANCH] else _OUTSIDER)
             priors[i, j] = math.log(cell.weights[query.measured] * (leaf + vote[BRANCH]) + 1e-6)
-            groups[i, j] = cell.group
             for place in range(CODE_SIZE):
                 codes[i, j, place] = cell.code[place] * np.float32(1 / 127)
             n_pairs = _match(query, cell, overlaps)

@@ -25,6 +25,7 @@ N_SPREADS = 4
 _FIRST_RADIUS = 1.5 * HIT_EDGE  # the first cell is the mean of the proposals this near its seed
 _GROUP_RADIUS = 2.5 * HIT_EDGE  # and takes the group of one this near
 _MODE_RADIUS = 0.8 * HIT_EDGE  # with the group open, proposals this far apart are two cells
+_APART = 1.2 * HIT_EDGE  # between one group's cells, so that few true cells are a hit of two
 _CAUTION = 0.08  # the chance of a hit that the first cell gives up for 1 Å less expected error
 _REACH = 2 * HIT_EDGE  # a proposal adds to the density of others within this distance
 _STEPS = 3  # of Weiszfeld's iteration for the median volume
@@ -77,6 +78,7 @@ def _find_cells(
         longest = max(longest, wanted)
     found, spreads = np.zeros((n, longest, 12)), np.zeros((n, 7, N_SPREADS))
     groups, members = np.empty(k, np.int64), np.empty(k, np.float32)
+    points = np.empty((longest, 7), np.float32)
     for i in range(n):
         query, system = queries[i], searches[i, PART]
         for j in range(k):
@@ -104,8 +106,13 @@ def _find_cells(
                     members[j] = members[j] or weights[i, j, 0] * _OTHER_MODES
                 point[VOLUME] = _median_volume(values[i], members)
             if not recalled[i, leader]:
+                for earlier in range(place):
+                    if groups[leaders[earlier]] == groups[leader]:
+                        _move_apart(point, points[earlier])
                 excess = point[VOLUME] - query.log_volume
                 point[VOLUME] = query.log_volume + min(max(excess, -_VOLUME_REACH), _VOLUME_REACH)
+            for axis in range(7):
+                points[place, axis] = point[axis]
             like = cells[rows[i, _setting_giver(cells, rows[i], modes, members, leader, query)]]
             if place == 0:
                 _set_spreads(
@@ -119,6 +126,16 @@ def _find_cells(
             cell[CONFIRMED] = own.confirmed * recalled[i, leader]
             cell[GENERATION] = own.generation if recalled[i, leader] else -1
     return found, spreads
+
+
+@compiled
+def _move_apart(point: np.ndarray, earlier: np.ndarray) -> None:
+    """Move `point` straight away from an `earlier` cell that covers much of what it would."""
+    size, gap = (point[VOLUME] - earlier[VOLUME]) / 3, _APART / 3  # so it moves at most threefold
+    for axis in range(6):
+        gap = max(gap, abs(point[axis] - earlier[axis] + size * (axis < 3)))
+    for axis in range(7):
+        point[axis] += (point[axis] - earlier[axis]) * max(_APART / gap - 1, 0.0)
 
 
 @compiled

@@ -40,10 +40,23 @@ def encode(xp: Any, w: Network, standardized: Array) -> Array:
     return xp.tanh(xp.maximum(standardized @ w["encoder"] + w["encoder_bias"], 0.0) @ w["code"])
 
 
-def softmax(xp: Any, logits: Array) -> Array:
-    """Weights that sum to 1 over the neighbours, which are axis 1."""
-    weights = xp.exp(logits - logits.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
+def _softmax(xp: Any, logits: Array) -> Array:
+    weights = xp.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def weigh(xp: Any, outputs: Outputs, seen: Comparison) -> tuple[Array, Array]:
+    """Each neighbour's weight (n, k, 2), and the chance (n, 2) that any is right."""
+    # NumPy sums along a contiguous last axis several times as fast.
+    logits = outputs.neighbours[..., :2].transpose(0, 2, 1).copy() + seen.priors[:, None]
+    confidence = 1 / (1 + xp.exp(-xp.maximum(outputs.queries, -20.0)))
+    return _softmax(xp, logits).transpose(0, 2, 1).copy(), confidence
+
+
+def weigh_by_votes(seen: Comparison) -> tuple[np.ndarray, np.ndarray]:
+    """The same, for a model that has no network."""
+    weights = _softmax(np, seen.priors)[..., None].repeat(2, axis=2)
+    return weights, np.ones((len(weights), 2), np.float32)
 
 
 def run(xp: Any, w: Network, seen: Comparison) -> Outputs:
@@ -71,7 +84,7 @@ def run(xp: Any, w: Network, seen: Comparison) -> Outputs:
     state = relu(inputs @ w["inputs"] + w["groups"][seen.groups] + query @ w["query_to_neighbours"])
     state += relu(state @ w["alone"])
 
-    weights = softmax(xp, seen.priors + (state @ w["first_logit"])[..., 0])
+    weights = _softmax(xp, seen.priors + (state @ w["first_logit"])[..., 0])
     support = seen.likeness @ weights[:, None, :, None] + 1e-4
     alike = (seen.likeness[:, 0] * weights[:, None] / support[:, 0]) @ state
     overall = weights[:, None] @ state

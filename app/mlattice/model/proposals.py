@@ -22,6 +22,7 @@ from mlattice.model.comparison import (
     Comparison,
     Queries,
     compare,
+    in_blocks,
 )
 from mlattice.model.forest import (
     BRANCH,
@@ -103,6 +104,13 @@ def propose(
     queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
 ) -> Evidence:
     """The proposals of `neighbours` among `cells`. With no network, their votes weigh them."""
+    *proposals, seats, recalled = in_blocks(_propose, queries, neighbours, cells, weights)
+    return Evidence(Proposals(*proposals), neighbours, seats, recalled)
+
+
+def _propose(
+    queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
+) -> tuple[np.ndarray, ...]:
     seen, borrowed, seats, recalled = compare_cells(queries, neighbours, cells)
     if weights:
         proposals = corrected(np, weights, network.run(np, weights, seen), seen, borrowed)
@@ -110,7 +118,7 @@ def propose(
         proposals = _uncorrected(seen, borrowed)
     if recalled.any():
         _recall_cells(queries.cells, cells, *neighbours, recalled, borrowed.shapes, *proposals)
-    return Evidence(proposals, neighbours, seats, recalled)
+    return *proposals, seats, recalled
 
 
 def corrected(
@@ -125,19 +133,16 @@ def corrected(
     return Proposals(
         xp.concatenate([borrowed.shapes + out[..., _SHAPE] @ borrowed.steps, volumes], axis=2),
         _NARROWEST + _USUAL_WIDTH * xp.exp(xp.minimum(out[..., _WIDTHS], 4.0)),
-        network.softmax(xp, seen.priors[..., None] + out[..., :2]),
-        1 / (1 + xp.exp(-xp.maximum(outputs.queries, -20.0))),
+        *network.weigh(xp, outputs, seen),
     )
 
 
 def _uncorrected(seen: Comparison, borrowed: Borrowed) -> Proposals:
     volumes = borrowed.log_volumes[..., None] + borrowed.departures[..., 1:]
-    n, k = seen.priors.shape
     return Proposals(
         np.concatenate([borrowed.shapes, volumes], axis=2),
-        np.full((n, k, 5), _USUAL_WIDTH, np.float32),
-        np.repeat(network.softmax(np, seen.priors)[..., None], 2, axis=2),
-        np.ones((n, 2), np.float32),
+        np.full((*seen.priors.shape, 5), _USUAL_WIDTH, np.float32),
+        *network.weigh_by_votes(seen),
     )
 
 

@@ -22,6 +22,7 @@ from mlattice.model.comparison import (
     Comparison,
     Queries,
     compare,
+    in_blocks,
 )
 from mlattice.model.forest import (
     FIRST_GROUP,
@@ -36,7 +37,7 @@ from mlattice.model.forest import (
     Breadth,
     Neighbours,
 )
-from mlattice.model.network import Array, Network, Outputs
+from mlattice.model.network import Network
 from mlattice.model.occupancy import ORDERED, SHARED, seat, worst_inferred
 from mlattice.model.recall import recall
 
@@ -62,23 +63,20 @@ def vote(
     queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
 ) -> Labels:
     """The labels of `neighbours` among `cells`. With no network, their votes weigh them."""
+    return Labels(*in_blocks(_vote, queries, neighbours, cells, weights))
+
+
+def _vote(
+    queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
+) -> Labels:
     seen, zs, recalled = compare_labels(queries, neighbours, cells)
     if weights:
-        shares, confidence = weigh(np, network.run(np, weights, seen), seen)
+        shares, confidence = network.weigh(np, network.run(np, weights, seen), seen)
     else:
-        shares = np.repeat(network.softmax(np, seen.priors)[..., None], 2, axis=2)
-        confidence = np.ones((len(zs), 2), np.float32)
+        shares, confidence = network.weigh_by_votes(seen)
     if recalled.any():
         _recall_labels(queries.cells, cells, neighbours.rows, recalled, shares, confidence)
     return Labels(seen.groups, zs, shares[..., 0] * confidence[:, :1], neighbours.rows, recalled)
-
-
-def weigh(xp: Any, outputs: Outputs, seen: Comparison) -> tuple[Array, Array]:
-    """Each neighbour's weight (n, k, 2), and the chance (n, 2) that any is right."""
-    return (
-        network.softmax(xp, seen.priors[..., None] + outputs.neighbours),
-        1 / (1 + xp.exp(-xp.maximum(outputs.queries, -20.0))),
-    )
 
 
 def compare_labels(

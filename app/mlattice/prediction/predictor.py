@@ -39,7 +39,7 @@ Target: TypeAlias = Literal["measured", "dft"]
 Request: TypeAlias = "str | Composition | Mapping[str, Any] | CrystalRequest"
 """A formula alone, or the arguments of `Predictor.predict` by name."""
 
-CHUNK = 32
+CHUNK = 256
 """How many requests of a batch go through the steps together."""
 
 

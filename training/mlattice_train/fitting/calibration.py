@@ -38,7 +38,7 @@ from mlattice_train.fitting.extension import add_cells
 FEWEST_CELLS = 50
 """With fewer cells set aside, the defaults stay: intervals that are wide on purpose."""
 _OWN_QUANTILE_FROM = 15  # cells expected outside the interval, for a system to set its own width
-_CURVE_CELLS, _STRUCTURE_CELLS = 3000, 1000
+_CURVE_CELLS, _STRUCTURE_CELLS = 10_000, 1000
 _KINDS = ([0, 1, 2], [3, 4, 5], [6])  # edges, angles and the volume each share their slopes
 _IS_FREE = np.array([[name in free for name in PARAMETERS] + [True] for free in FREE_PARAMETERS])
 _REQUESTS_OF_BASIS = (("crystal_system", True), ("space_group", True), (None, False))

@@ -142,7 +142,7 @@ def _batches(
 
 def _loss(_: Network, outputs: Outputs, batch: Batch) -> Array:
     """The chance of the true label, and of the true system and z."""
-    weights, confidence = symmetry.weigh(jnp, outputs, batch.seen)
+    weights, confidence = network.weigh(jnp, outputs, batch.seen)
     is_right = batch.answers
     chances = log_chance(weights[..., :1], is_right)
     return (0.3 * log_loss(confidence, is_right.any(axis=1)) - chances).mean()
