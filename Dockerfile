@@ -13,7 +13,7 @@ FROM base AS build
 ENV TMPDIR=/tmp
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
-COPY deploy/serving_requirements.py deploy/
+COPY deploy/*.py deploy/
 COPY app app
 COPY training training
 COPY models models

@@ -8,9 +8,8 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(
-    include=["mlattice"]
-):  # the parser alone: Numba cannot compile the probes
+# The parser alone: Numba cannot compile the probes.
+with atheris.instrument_imports(include=["mlattice"]):
     import mlattice.chemistry.formula  # noqa: F401
 
 from mlattice import Predictor

@@ -46,6 +46,19 @@ def _soak(server: harness.Server, worker: psutil.Process, total: int) -> None:
         raise SystemExit("There were server errors.")
 
 
+def _tables(server: harness.Server, worker: psutil.Process) -> None:
+    rows = formulas.formulas(1)
+    messages = [
+        post(f"/screen?format={form}", "\n".join(["formula", *islice(rows, 99), "Zz"]).encode())
+        for form in ("json", "csv", "xlsx") * 100
+    ]
+    statuses, seconds = harness.load(server, messages, 3, 600)
+    memory = worker.memory_info().rss / 1e6
+    print(f"Tables of 100 rows in {seconds:.0f} s: {dict(statuses)}, and then {memory:.0f} MB")
+    if set(statuses) != {200}:
+        raise SystemExit("A table was not answered.")
+
+
 def _crowd(server: harness.Server, worker: psutil.Process, n_batches: int) -> None:
     message = post("/predict/batch", {"items": list(islice(formulas.requests("given"), 10_000))})
     waits: dict[str, list[float]] = {"/health": [], "/predict": []}
@@ -76,6 +89,8 @@ def _limits(server: harness.Server) -> None:
         "60 elements": post("/predict", {"formula": "".join(SYMBOL[n] for n in range(20, 80))}),
         "a million atoms": post("/predict", {"formula": "KF", "z": 500_000}),
         "a million items": post("/predict/batch", {"items": [{}] * 1_000_000}),
+        "a million structures": post("/structures", {"formula": "KF", "count": 1_000_000}),
+        "a table of a million rows": post("/screen", b"KF\n" * 1_000_000),
         "300,000 unknown fields": post("/predict", dict.fromkeys(map(str, range(300_000)), 0)),
         "JSON a million deep": post("/predict", b"[" * 1_000_000 + b"]" * 1_000_000),
         "body of 10 GB, declared": head + b"content-length: 10000000000\r\n\r\n",
@@ -93,7 +108,7 @@ def _limits(server: harness.Server) -> None:
 
 
 def main() -> None:
-    """Run all three trials on one worker."""
+    """Run every trial on one worker."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=500_000)
     arguments = parser.parse_args()
@@ -102,6 +117,7 @@ def main() -> None:
         cap = worker.memory_info().vms + _HEADROOM
         worker.rlimit(resource.RLIMIT_AS, (cap, cap))
         _soak(server, worker, arguments.requests)
+        _tables(server, worker)
         for n_batches in (1, 16):
             _crowd(server, worker, n_batches)
         _limits(server)

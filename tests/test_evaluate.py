@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mlattice.model import store
+from mlattice.model import archives, store
 from mlattice_train.cli import main
 from tests.support import HEADER, ROOT, made_up_cells, write_csv
 
@@ -45,7 +45,7 @@ def evaluate(capsys):
 
 
 def test_a_train_only_model_gets_the_scores_of_its_own_fit(table, trial, evaluate):
-    scores, own = evaluate(table, trial), store.read_manifest(trial)["scores"]
+    scores, own = evaluate(table, trial), archives.read_manifest(trial)["scores"]
     assert "35 computed test cells added" in scores.pop("note")
     assert scores == {task: figures for task, figures in own.items() if task != "note"}
     assert scores["measured_system_given"]["by_kind"]["known"]["cells"] == 17
@@ -105,7 +105,7 @@ def test_rare_types_are_kept_only_on_request(tmp_path):
 
 
 def test_the_manifest_credits_the_databases_whose_ids_it_saw(trial):
-    credit = store.read_manifest(trial)["training"]["credit"]
+    credit = archives.read_manifest(trial)["training"]["credit"]
     assert credit.startswith("Our lab. Materials Project, CC BY 4.0")
     assert "Crystallography Open Database, CC0" in credit
     assert "Mineralogist" not in credit

@@ -6,7 +6,7 @@ import pytest
 
 from mlattice import Predictor
 from mlattice.errors import ModelError, RefusalError
-from mlattice.model import store
+from mlattice.model import archives, store
 from mlattice_train.fitting import parts, pipeline
 from mlattice_train.table import read_tables
 from tests.conftest import KEY
@@ -41,7 +41,7 @@ def test_a_fitted_model_is_served_over_http(locked_server):
 
 def test_the_same_seed_gives_the_same_files(small_table, small_model, tmp_path):
     assert command("mlattice_train", "fit", small_table, "-o", tmp_path / "again").returncode == 0
-    first, second = (store.read_manifest(path) for path in (small_model, tmp_path / "again"))
+    first, second = (archives.read_manifest(path) for path in (small_model, tmp_path / "again"))
     assert first["files"] == second["files"]
 
 
@@ -169,7 +169,7 @@ def test_a_fit_with_networks_is_seeded_and_is_saved_whole(tmp_path, monkeypatch)
         predictor, _ = fitted(tmp_path, rows, [*HEADER, "target", "split"])
         store.save(predictor.model, tmp_path / name)
     loaded = Predictor.load(tmp_path / "one")
-    assert loaded.model.manifest["files"] == store.read_manifest(tmp_path / "again")["files"]
+    assert loaded.model.manifest["files"] == archives.read_manifest(tmp_path / "again")["files"]
     assert loaded.model.cell_network
     assert loaded.model.symmetry_network
     cell = loaded.predict("CaSe", top_k=3)
@@ -189,7 +189,7 @@ def test_train_only_leaves_the_test_rows_out(tmp_path):
 
     for name, edge in (("one", 7.0), ("other", 7.4)):
         store.save(fit_with(edge, train_only=True), tmp_path / name)
-    one, other = (store.read_manifest(tmp_path / name) for name in ("one", "other"))
+    one, other = (archives.read_manifest(tmp_path / name) for name in ("one", "other"))
     assert one["files"] == other["files"]
     assert (one["training"]["cells"], one["training"]["splits"]) == (60, ["train"])
     assert "Te" not in Predictor.load(tmp_path / "one").elements

@@ -62,6 +62,12 @@ def test_a_change_in_another_file_is_never_served_from_the_cache(machine):
     assert len(list(machine.package.glob("__pycache__/kernels-*"))) == 1
 
 
+def test_the_cache_moves_with_the_package(machine):
+    machine.run(1)
+    machine.install = machine.install.rename(machine.install.with_name("elsewhere"))
+    assert machine.run(1) == (20, True)
+
+
 def test_a_read_only_install_lends_its_code_and_more_is_kept_at_home(machine):
     machine.run(1)
     lock(machine.install, machine.tmp)

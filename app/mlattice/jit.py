@@ -1,4 +1,4 @@
-"""Numba compilation, cached on disk so that only the first run compiles.
+"""Numba compilation, cached on disk so that only the build or the first run compiles.
 
 Numba judges a cached kernel by its own source file alone, but ours call kernels and use constants
 from other files. So the cache is a folder named after all of those sources. Numba also ignores a
@@ -18,6 +18,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import InTreeCacheLocator
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,21 +30,32 @@ _FAST_MATH = {"reassoc", "contract", "nsz"}
 
 def compiled(function: Function) -> Function:
     """Compile `function` to machine code on its first call, or load it from the cache."""
-    folder = _cache_folder()
     config: Any = numba.config
-    chosen_by_user = config.CACHE_DIR
-    config.CACHE_DIR = str(folder or "")  # NUMBA_CACHE_DIR, which Numba reads as it decorates
+    chosen_by_user = config.CACHE_LOCATOR_CLASSES
+    config.CACHE_LOCATOR_CLASSES = f"{__name__}.Locator"  # which Numba reads as it decorates
     try:
         kernel = numba.njit(
-            function, cache=bool(folder), nogil=True, fastmath=_FAST_MATH, error_model="numpy"
+            function,
+            cache=bool(cache_folder()),
+            nogil=True,
+            fastmath=_FAST_MATH,
+            error_model="numpy",
         )
     finally:
-        config.CACHE_DIR = chosen_by_user
+        config.CACHE_LOCATOR_CLASSES = chosen_by_user
     return cast("Function", kernel)
 
 
+class Locator(InTreeCacheLocator):
+    """Numba's own locators go by the install's path, so their cache could not travel in a wheel."""
+
+    def get_cache_path(self) -> str:
+        """The folder for the kernels of one subpackage."""
+        return str(Path(cache_folder() or "", Path(self._py_file).parent.name))
+
+
 @cache
-def _cache_folder() -> Path | None:
+def cache_folder() -> Path | None:
     """The kernels' folder in the first writable place. With none, each process compiles."""
     installed = _PACKAGE / "__pycache__" / f"kernels-{_sources_digest()}"
     places: list[Callable[[], Path]] = [

@@ -9,7 +9,7 @@ from typing import Any
 
 from mlattice import __version__
 from mlattice.cli.table_options import table_choices
-from mlattice.model import store
+from mlattice.model import archives, store
 from mlattice.model.model import Model
 from mlattice_train import evaluation, scoring
 from mlattice_train.extend import base_scores, extended, unreturned
@@ -21,7 +21,7 @@ from mlattice_train.table import Report, read_cells, read_tables
 
 def fit(arguments: argparse.Namespace, report: Report) -> None:
     """Write one model version."""
-    store.check_vacant(arguments.output)
+    archives.check_vacant(arguments.output)
     table = read_tables(arguments.tables, report, choices=table_choices(arguments))
     origin = {"tables": tables_of(table), "credit": credit_for(table, arguments.credit)}
     model = pipeline.fit(
@@ -37,7 +37,7 @@ def fit(arguments: argparse.Namespace, report: Report) -> None:
 
 def extend(arguments: argparse.Namespace, report: Report) -> None:
     """Write a base model with more cells as a new version, and print how well it predicted them."""
-    store.check_vacant(arguments.output)
+    archives.check_vacant(arguments.output)
     base = store.load(arguments.models)
     table = read_cells(
         arguments.paths, report, target=arguments.target, choices=table_choices(arguments)

@@ -36,9 +36,9 @@ def predict(arguments: argparse.Namespace) -> int:
 
         predict_many = partial(remote.predict_many, arguments.url)
     else:
-        from mlattice import Predictor
+        from mlattice.cli import local
 
-        predict_many = Predictor.load(arguments.models).predict_many
+        predict_many = local.load(arguments.models).predict_many
 
     if arguments.export:
         _export(arguments.export, requests[0], predict_many)

@@ -49,9 +49,9 @@ def _answerer(arguments: argparse.Namespace) -> Callable[[dict[str, Any]], Any]:
         from mlattice.cli import remote
 
         return partial(remote.structures, arguments.url)
-    from mlattice import Predictor
+    from mlattice.cli import local
 
-    return Predictor.load(arguments.models).answer_structures
+    return local.load(arguments.models).answer_structures
 
 
 def _stems(formulas: Iterable[str]) -> dict[str, str]:

@@ -3,19 +3,14 @@
 Its trees and computed cells stay whole. It has no networks, so the forests' votes weigh them.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 
 from mlattice.crystal.systems import SYSTEM_NAMES
+from mlattice.model.archives import Arrays
 from mlattice.model.calibration import COMPUTED, Calibration
 from mlattice.model.structure_types import NO_TYPE
 from mlattice.model.trees import ROW_SHIFT
 
-Arrays: TypeAlias = dict[str, np.ndarray]
-
-SHARED = ("symmetry", "volume", "elements", "calibration")
-"""Its files, beside one for each crystal system."""
 _VALUE_UNIT, _LOG_ATOMS_UNIT = 1 / 4096, 1 / 1024
 _USUAL_NOVELTY = 2.0  # of a term of its intervals that is no longer computed
 

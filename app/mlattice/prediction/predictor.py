@@ -43,6 +43,11 @@ CHUNK = 256
 """How many requests of a batch go through the steps together."""
 
 
+def start_numba() -> None:
+    """Numba's first call is slow, so it is best made while a model's files unpack."""
+    wyckoff.fits(1, [1], 1)
+
+
 class Predictor:
     """Predicts cells with one model version. It keeps no state, so threads may share it."""
 
@@ -55,7 +60,7 @@ class Predictor:
         """A predictor for the model in `folder`, or for the shipped one."""
         with ThreadPoolExecutor(1) as pool:
             model = pool.submit(store.load, Path(folder) if folder else None)
-            wyckoff.fits(1, [1], 1)  # Numba's first call is slow: make it while the files unpack
+            start_numba()
             return cls(model.result())
 
     @property

@@ -11,7 +11,7 @@ from typing import Any
 from joblib import cpu_count
 from tqdm import tqdm
 
-from mlattice.model import store
+from mlattice.model import archives
 from mlattice.model.versions import find_version
 from mlattice.screen import outputs
 from mlattice.screen.chunks import Job, Screened, Screener
@@ -57,7 +57,7 @@ def screen(
     form = outputs.checked_format(source, output, in_parts=bool(scheduler))
     # The version is settled here, so that one added during the run cannot answer part of it.
     models = find_version(models).resolve() if models else None
-    checksums = tuple(store.read_manifest(models)["files"].values())
+    checksums = tuple(archives.read_manifest(models)["files"].values())
     tally = _Tally()
     with open_requests(source, choices) as table:
         job = Job(Screener.of(table, form, defaults), models, checksums)
