@@ -45,6 +45,7 @@ def read(folder: Path | None = None) -> Stored:
     manifest = read_manifest(folder)
     shared = _IN_FORMAT_1 if manifest["format_version"] == 1 else _SHARED
     names = [*shared, *manifest["crystal_systems"]]
+
     def unpack(name: str) -> Arrays:
         return _read_arrays(folder / f"{name}.npz", manifest["files"])
 

@@ -1,7 +1,7 @@
 """Sets each neighbour beside its query, as the numbers that the network reads."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +37,6 @@ UNHEARD = -40.0
 """The log prior of a neighbour that gets no weight from the network."""
 SAME_SIZE = 2e-3
 """Cells whose log atom counts are this close hold the same number."""
-_BLOCK = 32  # queries, whose comparisons and network layers then fit the processor's cache
 _VOTE_FLOOR = 0.01  # a vote counts as log(1 + vote / this)
 _OUTSIDER = 0.25  # what a leaf's vote counts for the prior of a cell that is not allowed
 
@@ -55,8 +54,7 @@ class Queries(NamedTuple):
     def take(self, rows: Sequence[int] | np.ndarray | slice) -> "Queries":
         """These queries alone, in this order."""
         index = rows if isinstance(rows, slice) else np.asarray(rows)
-        contents = Contents(self.contents.numbers[index], self.contents.counts[index])
-        return Queries(contents, *(values[index] for values in self[1:]))
+        return Queries(self.contents.take(index), *(values[index] for values in self[1:]))
 
     def asking(self, searches: np.ndarray) -> "Queries":
         """The same contents with other searches. Their records change to match, in place."""
@@ -79,18 +77,6 @@ class Comparison(NamedTuple):
     codes: np.ndarray  # (n, k, code)
     pairs: np.ndarray  # (n, pair × k, PAIR_SIZE)
     likeness: np.ndarray  # (n, 2, k, k): two senses in which neighbours propose the same
-
-
-def in_blocks(
-    judge: Callable[..., Sequence[np.ndarray]], queries: Queries, neighbours: Neighbours, *rest: Any
-) -> Sequence[np.ndarray]:
-    """The arrays of `judge(queries, neighbours, *rest)`, worked out a few queries at a time."""
-    rows, votes = neighbours
-    if len(rows) <= _BLOCK:
-        return judge(queries, neighbours, *rest)
-    blocks = (slice(start, start + _BLOCK) for start in range(0, len(rows), _BLOCK))
-    parts = [judge(queries.take(b), Neighbours(rows[b], votes[b]), *rest) for b in blocks]
-    return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
 
 def compare(queries: Queries, neighbours: Neighbours, cells: np.ndarray) -> Comparison:

@@ -90,6 +90,10 @@ class Contents(NamedTuple):
         counts = [(formula.counts + _PADDING)[:width] for formula in formulas]
         return cls(np.array(numbers), np.array(counts, float) * np.array(multiples)[:, None])
 
+    def take(self, rows: np.ndarray | slice) -> "Contents":
+        """These rows alone."""
+        return Contents(self.numbers[rows], self.counts[rows])
+
 
 @dataclass(frozen=True)
 class ElementTable:

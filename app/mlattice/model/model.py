@@ -183,8 +183,7 @@ class Model:
         """For fractional counts, the parent's strongest neighbours take the last places."""
         [rows] = (queries.cells["pattern"] == 0).nonzero()
         if len(rows):
-            numbers, counts = queries.contents
-            whole = parents(self.elements, Contents(numbers[rows], counts[rows]))
+            whole = parents(self.elements, queries.contents.take(rows))
             few = breadth._replace(neighbours=_PARENT_NEIGHBOURS, branch_size=3.0)
             more = self._neighbours_of(forest, whole, queries.searches[rows], few, compounds)
             more.votes[..., READING] = NEAR_PARENT + more.votes[..., OWN_COMPOSITION]

@@ -48,12 +48,14 @@ class Found(NamedTuple):
     spreads: np.ndarray  # (n, 7, N_SPREADS): see `_set_spreads`, about the first cell
 
 
-def find_cells(queries: Queries, evidence: Evidence, cells: np.ndarray, most: np.ndarray) -> Found:
-    """Up to `most[i]` cells for each query, chosen to cover different shapes and groups."""
+def find_cells(
+    queries: Queries, evidence: Evidence, cells: np.ndarray, most: np.ndarray, longest: int
+) -> Found:
+    """Up to `most[i]` ≤ `longest` cells for each query, to cover different shapes and groups."""
     return Found(
         *_find_cells(
             queries.cells, queries.searches, cells, evidence.neighbours.rows, *evidence.proposals,
-            evidence.seats, evidence.recalled, most,
+            evidence.seats, evidence.recalled, most, longest,
         )
     )  # fmt: skip
 
@@ -71,11 +73,9 @@ def _find_cells(
     seats: np.ndarray,
     recalled: np.ndarray,
     most: np.ndarray,
+    longest: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     n, k = rows.shape
-    longest = 1
-    for wanted in most:
-        longest = max(longest, wanted)
     found, spreads = np.zeros((n, longest, 12)), np.zeros((n, 7, N_SPREADS))
     groups, members = np.empty(k, np.int64), np.empty(k, np.float32)
     points = np.empty((longest, 7), np.float32)

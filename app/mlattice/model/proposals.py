@@ -22,7 +22,6 @@ from mlattice.model.comparison import (
     Comparison,
     Queries,
     compare,
-    in_blocks,
 )
 from mlattice.model.forest import (
     BRANCH,
@@ -104,13 +103,6 @@ def propose(
     queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
 ) -> Evidence:
     """The proposals of `neighbours` among `cells`. With no network, their votes weigh them."""
-    *proposals, seats, recalled = in_blocks(_propose, queries, neighbours, cells, weights)
-    return Evidence(Proposals(*proposals), neighbours, seats, recalled)
-
-
-def _propose(
-    queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
-) -> tuple[np.ndarray, ...]:
     seen, borrowed, seats, recalled = compare_cells(queries, neighbours, cells)
     if weights:
         proposals = corrected(np, weights, network.run(np, weights, seen), seen, borrowed)
@@ -118,7 +110,7 @@ def _propose(
         proposals = _uncorrected(seen, borrowed)
     if recalled.any():
         _recall_cells(queries.cells, cells, *neighbours, recalled, borrowed.shapes, *proposals)
-    return *proposals, seats, recalled
+    return Evidence(proposals, neighbours, seats, recalled)
 
 
 def corrected(

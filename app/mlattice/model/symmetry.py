@@ -22,7 +22,6 @@ from mlattice.model.comparison import (
     Comparison,
     Queries,
     compare,
-    in_blocks,
 )
 from mlattice.model.forest import (
     FIRST_GROUP,
@@ -63,12 +62,6 @@ def vote(
     queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
 ) -> Labels:
     """The labels of `neighbours` among `cells`. With no network, their votes weigh them."""
-    return Labels(*in_blocks(_vote, queries, neighbours, cells, weights))
-
-
-def _vote(
-    queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
-) -> Labels:
     seen, zs, recalled = compare_labels(queries, neighbours, cells)
     if weights:
         shares, confidence = network.weigh(np, network.run(np, weights, seen), seen)

@@ -1,7 +1,7 @@
 """The distinct cells of given contents in a given crystal system or space group."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,8 +12,9 @@ from mlattice.limits import MAX_ATOMS
 from mlattice.model.comparison import Queries
 from mlattice.model.features import Contents
 from mlattice.model.model import Model
-from mlattice.model.modes import CHANCE, CONFIRMED, GENERATION, GROUP, OCCUPANCY, find_cells
+from mlattice.model.modes import CHANCE, CONFIRMED, GENERATION, GROUP, OCCUPANCY, Found, find_cells
 from mlattice.model.occupancy import ORDERED
+from mlattice.prediction.blocks import in_blocks
 
 _SEARCHES_OF_GROUP = {
     group: (either, either, 1, MAX_ATOMS, 0, 0, -1)
@@ -58,25 +59,45 @@ class Answers(NamedTuple):
     spreads: np.ndarray
 
 
+class _Asked(NamedTuple):
+    """Tasks as arrays."""
+
+    contents: Contents
+    searches: np.ndarray
+    are_whole: np.ndarray
+
+    @classmethod
+    def of(cls, tasks: Sequence[Task]) -> Self:
+        formulas, zs, are_whole, *_ = zip(*tasks, strict=True)
+        searches = [
+            (task.measured, task.system)
+            + (_SEARCHES_OF_GROUP[task.group] if task.group else _SEARCHES_OF_SYSTEM[task.system])
+            for task in tasks
+        ]
+        return cls(Contents.of(formulas, zs), np.array(searches), np.array(are_whole))
+
+    def queries(self, rows: slice, model: Model) -> Queries:
+        queries = model.cell_queries(self.contents.take(rows), self.searches[rows])
+        queries.cells["pattern"] *= self.are_whole[rows]
+        return queries
+
+
 def cell_queries(tasks: Sequence[Task], model: Model) -> Queries:
     """The tasks as the cell forest takes them."""
-    formulas, zs, are_whole, *_ = zip(*tasks, strict=True)
-    searches = [
-        (task.measured, task.system)
-        + (_SEARCHES_OF_GROUP[task.group] if task.group else _SEARCHES_OF_SYSTEM[task.system])
-        for task in tasks
-    ]
-    queries = model.cell_queries(Contents.of(formulas, zs), np.array(searches))
-    if not all(are_whole):
-        queries.cells["pattern"] *= np.array(are_whole)
-    return queries
+    return _Asked.of(tasks).queries(slice(None), model)
 
 
 def answer_tasks(tasks: Sequence[Task], model: Model) -> Answers:
     """Find the cells of all the tasks at once."""
-    queries = cell_queries(tasks, model)
-    most = np.array([task.most for task in tasks])
-    found = find_cells(queries, model.propose(queries), model.cell_forest.cells, most)
+    asked, most = _Asked.of(tasks), np.array([task.most for task in tasks])
+    longest = max(task.most for task in tasks)
+
+    def find(rows: slice) -> Found:
+        queries = asked.queries(rows, model)
+        evidence = model.propose(queries)
+        return find_cells(queries, evidence, model.cell_forest.cells, most[rows], longest)
+
+    found = Found(*in_blocks(find, len(tasks)))
     cells = [
         [
             Cell(

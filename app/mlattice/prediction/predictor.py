@@ -39,7 +39,7 @@ Target: TypeAlias = Literal["measured", "dft"]
 Request: TypeAlias = "str | Composition | Mapping[str, Any] | CrystalRequest"
 """A formula alone, or the arguments of `Predictor.predict` by name."""
 
-CHUNK = 256
+CHUNK = 512
 """How many requests of a batch go through the steps together."""
 
 

@@ -13,7 +13,8 @@ from mlattice.limits import MAX_ATOMS
 from mlattice.model.comparison import Queries
 from mlattice.model.forest import PATTERN, Search
 from mlattice.model.model import Model
-from mlattice.model.symmetry import tally
+from mlattice.model.symmetry import Tally, tally
+from mlattice.prediction.blocks import in_blocks
 from mlattice.prediction.query import Query
 from mlattice.prediction.recognition import Reduced, fitting_zs, group_range, reduced_formula
 
@@ -56,7 +57,11 @@ def infer_symmetries(
     reduced.searches[:, PATTERN] = patterns
     merging = np.array([query.merging for query in queries])
     units = np.array([1 if q.is_percent else max(round(1 / q.scale), 1) for q in queries], float)
-    voted = tally(model.vote(reduced, merging), units)
+
+    def vote(rows: slice) -> Tally:
+        return tally(model.vote(reduced.take(rows), merging[rows]), units[rows])
+
+    voted = Tally(*in_blocks(vote, len(queries)))
     rows = zip(voted.labels[:, : max(most)].tolist(), voted.counts.tolist(), strict=True)
     symmetries = []
     for i, (query, (found, count)) in enumerate(zip(queries, rows, strict=True)):

@@ -1,6 +1,7 @@
 """The FastAPI application."""
 
 import asyncio
+import math
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
@@ -32,6 +33,7 @@ def create_api(settings: Settings, predictor: Predictor) -> FastAPI:
     )
     api.state.settings = settings
     api.state.batch_slots = asyncio.Semaphore(settings.max_batches)
+    api.state.last_single = -math.inf
     api.include_router(routes.predicting(predictor, needs_key=settings.api_key is not None))
     api.include_router(routes.describing(predictor))
     refusals.add_handlers(api)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from time import perf_counter
 from typing import Any, TypeVar
@@ -15,8 +14,10 @@ from mlattice.prediction.predictor import CHUNK, Predictor
 from mlattice.web.observation import note_items
 
 BUSY = "The service is busy with other batches: try again shortly."
-_TURN_SECONDS = 0.012
-_SECOND_THREAD = ThreadPoolExecutor(1)  # it starts with the first batch, so after any fork
+_SHORT_TURN, _LONG_TURN, _QUIET = 0.012, 0.12, 1.0
+"""In seconds. The long, faster turn is taken if no other kind of request has come lately."""
+_WITH_CANDIDATES = 32  # items in a turn: one may cost twenty times as much as those before it
+_LOOP_ROUNDS = 4  # in which a request that has arrived is read and answered
 _PIECE_BYTES = 64 * 1024
 Item = TypeVar("Item")
 Part = TypeVar("Part")
@@ -32,24 +33,23 @@ async def hold_slot(request: Request) -> AsyncIterator[None]:
 
 
 async def in_turns(
-    work: Callable[[list[Item]], Part], items: list[Item], request: Request
+    work: Callable[[list[Item]], Part], items: list[Item], request: Request, most: int = CHUNK
 ) -> Sequence[Part]:
-    """`work` on a few items at a time, between other requests. It stops if the client hangs up.
+    """`work` on up to `most` items at a time, between other requests, until the client leaves.
 
-    A second thread takes half of each turn, since the model's kernels run outside the GIL. The
-    loop waits for it: a thread that ran on would delay every socket call.
+    The loop waits for each turn: a thread that ran on would delay every socket call.
     """
     parts: list[Part] = []
-    done, size, turns = 0, 4, 0
+    done, seconds_each = 0, _SHORT_TURN / 16
     while done < len(items):
-        started, half = perf_counter(), min(size, (len(items) - done + 1) // 2)
-        first, second = items[done : done + half], items[done + half : done + 2 * half]
-        other = _SECOND_THREAD.submit(work, second) if second else None
-        parts += [work(first), *([other.result()] if other else [])]
-        done, turns = done + 2 * half, turns + 1
-        size = max(1, min(2 * CHUNK, int(half * _TURN_SECONDS / (perf_counter() - started))))
-        await asyncio.sleep(0)
-        if turns % 16 == 0 and await request.is_disconnected():
+        started = perf_counter()
+        turn = _LONG_TURN if started - request.app.state.last_single > _QUIET else _SHORT_TURN
+        some = items[done : done + max(1, min(int(turn / seconds_each), most))]
+        parts.append(work(some))
+        done, seconds_each = done + len(some), (perf_counter() - started) / len(some)
+        for _ in range(_LOOP_ROUNDS):
+            await asyncio.sleep(0)
+        if await request.is_disconnected():
             raise HTTPException(408, "The client hung up.")
     return parts
 
@@ -61,7 +61,8 @@ async def answer(predictor: Predictor, items: list[Any], request: Request) -> Re
         results = predictor.predict_many(some)
         return orjson.dumps(results)[1:-1], sum("error" in result for result in results)
 
-    parts = await in_turns(work, items, request)
+    has_candidates = any(isinstance(item, dict) and item.get("top_k") for item in items)
+    parts = await in_turns(work, items, request, _WITH_CANDIDATES if has_candidates else CHUNK)
     note_items(request, len(items), refused=sum(refused for _, refused in parts))
     results = b",".join(text for text, _ in parts)
     return PacedResponse(b'{"results":[%b]}' % results, media_type="application/json")

@@ -59,6 +59,8 @@ class Observation:
         metrics.count_request(getattr(scope.get("route"), "path", "other"), status, seconds)
         if _ITEMS in scope:
             metrics.count_items(*scope[_ITEMS])
+        else:
+            scope["app"].state.last_single = started + seconds  # batches then take short turns
         fields = {
             "request_id": request_id.decode(),
             "method": scope["method"],

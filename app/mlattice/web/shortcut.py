@@ -13,13 +13,14 @@ import orjson
 from fastapi import HTTPException, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mlattice.prediction.predictor import CHUNK, Predictor
+from mlattice.prediction.predictor import Predictor
 from mlattice.settings import Settings
 from mlattice.web.keys import check_key
 
 _ROUTE = SimpleNamespace(path="/predict")
 """What the metrics read of a route."""
 _LONGEST_BODY = 4096
+_MOST_TOGETHER = 64
 _PATIENCE_SECONDS = 0.1
 """Many clients send a body just after its headers. A slower one is left to the route."""
 
@@ -34,7 +35,7 @@ class _Gatherer:
 
     async def answer(self, fields: dict[str, Any]) -> bytes | None:
         """The reply's JSON, or None if the request was not answered."""
-        if len(self._requests) == CHUNK:
+        if len(self._requests) == _MOST_TOGETHER:
             self._requests, self._results = [], []
         requests, results, place = self._requests, self._results, len(self._requests)
         requests.append(fields)
