@@ -4,12 +4,16 @@ import importlib.util
 import socket
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import httpx
 
 if any(map(importlib.util.find_spec, ("sklearn", "matminer", "jax"))):
     sys.exit("Serving must not install the training libraries.")
+
+kernels = Path(sysconfig.get_path("purelib"), "mlattice", "__pycache__")
+from_wheel = set(kernels.rglob("*.nbc"))
 with socket.create_server(("127.0.0.1", 0)) as probe:
     port = probe.getsockname()[1]
 command = [Path(sys.executable).with_name("mlattice"), "serve", "--workers=1", f"--port={port}"]
@@ -27,4 +31,6 @@ if cell["cell_formula"] != "Na4Cl4" or abs(cell["a"] / 5.64 - 1) > 0.03:
     sys.exit(f"The installed package answered {cell}")
 if [site["wyckoff"][0] for site in found["structures"][0]["sites"]] != ["4", "4"]:
     sys.exit(f"The installed package answered {found}")
+if not from_wheel or set(kernels.rglob("*.nbc")) != from_wheel:
+    sys.exit("The installed package compiled code that its wheel should hold.")
 print("The installed package serves rock salt.")

@@ -16,6 +16,14 @@ def test_help_loads_none_of_the_science():
     assert {"numpy", "pymatgen", "pydantic", "fastapi"}.isdisjoint(loaded)
 
 
+def test_predicting_spends_no_time_on_the_linear_algebra_of_scipy_and_leaves_it_usable():
+    script = (
+        "import sys; from mlattice.cli.main import main; main(['predict', 'KF'])\n"
+        "assert 'scipy.linalg' not in sys.modules; import scipy.linalg.cython_blas"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+
+
 def test_the_result_has_units_intervals_and_what_was_inferred():
     result = command("mlattice", "predict", "MgO", "Zz", "--top-k", 2)
     for part in ("Mg4O4", "inferred: crystal system and z", "Å³", "90% interval", "Fm-3m (225)"):

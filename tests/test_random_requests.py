@@ -2,13 +2,16 @@
 
 import json
 import random
-from itertools import chain
+from itertools import chain, islice
 
 import pytest
 
+from benchmarks import formulas
 from mlattice.chemistry.formula import parse
 from mlattice.crystal import wyckoff
-from mlattice.crystal.systems import SYSTEM_NAMES
+from mlattice.crystal.cell import is_hit
+from mlattice.crystal.systems import PARAMETERS, SYSTEM_NAMES
+from mlattice.prediction.predictor import CHUNK
 from tests.support import ANIONS, METALS, check_reply, edges_of
 
 ELEMENTS = [*METALS, *ANIONS * 3, "H", "Li", "Be", "B", "C", "Al", "Si", "P", "Pt", "Bi", "U"]
@@ -94,6 +97,24 @@ def test_a_reply_is_the_same_alone_in_a_batch_and_in_any_order_of_elements(pairs
     for (request, _), other in zip(pairs[:100], batched, strict=False):
         [alone] = predictor.predict_many([request])
         assert alone | {"formula": ""} == other | {"formula": ""}, request
+
+
+def test_a_long_batch_gives_the_answers_of_short_ones(predictor):
+    requests = [request for request, _ in random_requests("whole", CHUNK + 70)]
+    short = (predictor.predict_many(requests[i : i + 3]) for i in range(0, len(requests), 3))
+    assert predictor.predict_many(requests) == list(chain.from_iterable(short))
+
+
+def test_the_second_candidate_in_a_group_is_seldom_a_hit_of_the_first(predictor):
+    requests = (request | {"top_k": 5} for request in islice(formulas.requests("given"), 500))
+    lists = (reply["candidates"] for reply in predictor.predict_many(requests))
+    repeats = [
+        is_hit([second[name] for name in PARAMETERS], [first[name] for name in PARAMETERS])
+        for first, second, *_ in (own for own in lists if len(own) > 1)
+        if first["space_group"] == second["space_group"]
+    ]
+    assert len(repeats) > 50
+    assert sum(repeats) < 0.01 * len(repeats)
 
 
 def test_structures_of_any_request_hold_its_atoms_in_its_symmetry(answered, predictor):
