@@ -7,12 +7,14 @@ import hashlib
 import io
 import json
 import os
+import struct
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from zlib_ng import zlib_ng
 
 from mlattice.crystal.systems import SYSTEM_NAMES
 from mlattice.errors import MlatticeError, ModelError
@@ -28,6 +30,7 @@ SHIPPED_MODELS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[3] 
 _IN_FORMAT_1 = ("symmetry", "volume", "elements", "calibration")
 _SHARED = (*_IN_FORMAT_1, "cells", "phases", "types", "cell_network", "symmetry_network")
 """The files beside one for each crystal system."""
+_ZIP_HEADER = struct.Struct("<26xHH")  # it ends in the lengths of the name and the extra field
 _MANIFEST_FIELDS = {"version": str, "crystal_systems": list, "training": dict, "files": dict}
 
 
@@ -84,18 +87,29 @@ def _read_arrays(path: Path, checksums: dict[str, str]) -> Arrays:
     if hashlib.sha256(content).hexdigest() != checksums.get(path.name):
         raise ModelError(f"{path} is damaged: its checksum differs from the manifest's.")
     try:
-        # Each array is unpacked whole. In pieces, every one would wait for another thread's GIL.
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            arrays = {
-                name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)))
-                for name in archive.namelist()
-            }
+            arrays = {Path(one.filename).stem: _array(content, one) for one in archive.infolist()}
         if "slots" in arrays:
             planes = arrays["slots"].transpose(1, 0, 2)
             arrays["slots"] = np.stack(list(planes), axis=2).view("<i8")[:, :, 0]
-    except (ValueError, TypeError, OSError, EOFError, zipfile.BadZipFile) as error:
+    except (
+        ValueError,
+        TypeError,
+        EOFError,
+        struct.error,
+        zipfile.BadZipFile,
+        zlib_ng.error,
+    ) as error:
         raise ModelError(f"{path} is damaged: {error}.") from None
     return arrays
+
+
+def _array(content: bytes, member: zipfile.ZipInfo) -> np.ndarray:
+    """Inflating is most of a command's start, and zlib-ng takes half the time of `zipfile`."""
+    start = member.header_offset + _ZIP_HEADER.size
+    start += sum(_ZIP_HEADER.unpack_from(content, member.header_offset))
+    deflated = memoryview(content)[start : start + member.compress_size]
+    return np.load(io.BytesIO(zlib_ng.decompress(deflated, -zlib_ng.MAX_WBITS, member.file_size)))
 
 
 def _pack(arrays: Arrays) -> bytes:
