@@ -7,6 +7,7 @@ import pytest
 from mlattice import Predictor
 from mlattice.errors import ModelError, RefusalError
 from mlattice.model import archives, store
+from mlattice.model.versions import find_version
 from mlattice_train.fitting import parts, pipeline
 from mlattice_train.table import read_tables
 from tests.conftest import KEY
@@ -231,7 +232,7 @@ def test_a_broken_model_stops_the_start_and_is_named(small_model, tmp_path, name
 def test_a_folder_of_versions_gives_the_newest_and_never_a_silent_older_one(small_model, tmp_path):
     for name in ("1.9.0", "1.10.0"):
         shutil.copytree(small_model, tmp_path / name)
-    assert store.find_version(tmp_path).name == "1.10.0"
+    assert find_version(tmp_path).name == "1.10.0"
     (tmp_path / "1.10.0" / "manifest.json").unlink()
     with pytest.raises(ModelError, match=r"1\.10\.0"):
         store.load(tmp_path)

@@ -92,14 +92,7 @@ def _read_arrays(path: Path, checksums: dict[str, str]) -> Arrays:
         if "slots" in arrays:
             planes = arrays["slots"].transpose(1, 0, 2)
             arrays["slots"] = np.stack(list(planes), axis=2).view("<i8")[:, :, 0]
-    except (
-        ValueError,
-        TypeError,
-        EOFError,
-        struct.error,
-        zipfile.BadZipFile,
-        zlib_ng.error,
-    ) as error:
+    except Exception as error:  # noqa: BLE001 - each of four libraries has its own
         raise ModelError(f"{path} is damaged: {error}.") from None
     return arrays
 
