@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlattice.chemistry.elements import SYMBOL
-from mlattice.chemistry.formula import Formula
 from mlattice.crystal.cell import is_hit
 from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.crystal.systems import SYSTEM_OF_GROUP
@@ -112,27 +111,31 @@ def _labels(query: Query, reduced: Queries, model: Model) -> list[Label]:
 
 def _options(query: Query, reduced: Queries, model: Model) -> list[_Option]:
     formula, properties = query.formula, model.elements.properties
-    options = []
+    own, options = reduced_formula(reduced, 0), []
+    counts = (max(round(count * query.scale), 1) for count in formula.counts)
+    apart = [Site({number: n}, n) for number, n in zip(formula.numbers, counts, strict=True)]
+    ordered = _species_of(apart, properties), int(own.record["pattern"])
     for label in _labels(query, reduced, model):
-        seated = reduced_formula(reduced, 0).occupancy(label.group, label.z / query.scale)
-        if seated == ORDERED:
-            pairs = zip(formula.numbers, formula.counts, strict=True)
-            sites = [Site({n: count * label.z}, round(count * label.z)) for n, count in pairs]
+        is_ordered = own.occupancy(label.group, label.z / query.scale) == ORDERED
+        if is_ordered:
+            member, z, (species, pattern) = formula, label.z, ordered
         else:
             sites = share_sites(formula, label.z, query.scale, label.group, properties)
-        if len(sites) <= N_SLOTS and sum(site.places for site in sites) <= MAX_ATOMS:
-            sites.sort(key=lambda site: (-site.places, properties[site.leader, MENDELEEV]))
-            member: Formula = heaviest_member(sites)
-            kind = (
-                pattern_of(np.array(member.counts)),
-                EITHER_HAND[label.group],
-                round(member.n_atoms),
-            )
-            if kind in model.typed_cells:
-                system = SYSTEM_OF_GROUP[label.group]
-                task = Task(member, 1, True, query.measured, system, label.group, 1)
-                options.append(_Option(label, task, list(map(_species, sites)), seated == ORDERED))
+            if sum(site.places for site in sites) > MAX_ATOMS:
+                continue
+            member, z, species = heaviest_member(sites), 1.0, _species_of(sites, properties)
+            pattern = pattern_of(np.array(member.counts))
+        kind = pattern, EITHER_HAND[label.group], round(member.n_atoms * z)
+        if len(species) <= N_SLOTS and kind in model.typed_cells:
+            system = SYSTEM_OF_GROUP[label.group]
+            task = Task(member, z, True, query.measured, system, label.group, 1)
+            options.append(_Option(label, task, species, is_ordered))
     return options
+
+
+def _species_of(sites: list[Site], properties: np.ndarray) -> list[Species]:
+    ranked = sorted(sites, key=lambda site: (-site.places, properties[site.leader, MENDELEEV]))
+    return list(map(_species, ranked))
 
 
 def _species(site: Site) -> Species:

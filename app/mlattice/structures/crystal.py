@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -46,7 +47,7 @@ class Crystal:
                 contents[symbol] += count * occupancy
         return dict(contents)
 
-    @property
+    @cached_property
     def sites(self) -> list[Site]:
         """One site for each orbit, from the rarest role to the commonest."""
         roles, sizes, positions = self.orbits
