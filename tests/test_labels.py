@@ -130,7 +130,7 @@ def test_like_labels_are_summed_and_the_likeliest_system_and_z_leads():
     groups = rng.choice([12, 14, 15, 62, 152, 154, 166, 225], shape).astype(np.int64)
     zs, chances = rng.choice([0, 0.8, 1, 2, 4], shape), rng.random(shape, np.float32) / 12
     units = rng.choice([1.0, 2.0], len(zs))
-    found = symmetry.tally(symmetry.Labels(groups, zs, chances, None, None), units)
+    found = symmetry.tally(symmetry.Labels(groups, zs, chances, None), units)
     for i, (labels, count, first) in enumerate(zip(*found, strict=True)):
         expected, chance = plain_tally(groups[i], zs[i], chances[i], units[i])
         labels[:, 0] = EITHER_HAND[labels[:, 0].astype(int)]

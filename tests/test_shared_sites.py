@@ -40,6 +40,35 @@ def test_shared_and_partly_empty_sites_give_the_average_cell(
     assert not cell["ordered"]
 
 
+@pytest.mark.parametrize(
+    ("formula", "group", "edge"),
+    [
+        ("Si0.45Ge0.55", 227, 5.55),
+        ("Si60Ge40", 227, 5.51),
+        ("Se0.6Te0.4", 152, 4.41),
+        ("CdS0.5Se0.5", 186, 4.22),
+        ("LiNi0.7Co0.2Mn0.1O2", 166, 2.87),
+    ],
+)
+def test_a_solution_keeps_the_phase_that_its_ends_share(predictor, formula, group, edge):
+    cell = predictor.predict(formula)
+    assert cell["predicted_space_group"] == group
+    assert cell["a"] == pytest.approx(edge, rel=0.01)
+    assert predictor.answer_structures(formula)["structures"][0]["space_group"] == group
+    assert predictor.predict_many(["KF", formula])[1]["predicted_space_group"] == group
+
+
+@pytest.mark.parametrize("fields", [{"crystal_system": "hexagonal"}, {"z": 4}])
+def test_the_phase_of_the_ends_gives_way_to_the_request(predictor, fields):
+    cell = predictor.predict("Si0.45Ge0.55", **fields, top_k=5)
+    check_reply(cell)
+    assert fields.items() <= cell.items()
+
+
+def test_two_metals_with_one_packing_may_still_form_a_compound(predictor):
+    assert predictor.predict("Ni0.5Al0.5")["a"] == pytest.approx(2.88, rel=0.01)
+
+
 def test_fractions_of_a_compound_are_that_compound(predictor):
     cell = predictor.predict("Mg0.5O0.5")
     assert (cell["cell_formula"], cell["z"], cell["ordered"]) == ("Mg4O4", 8, True)

@@ -54,8 +54,18 @@ class Labels(NamedTuple):
     groups: np.ndarray  # (n, k)
     zs: np.ndarray  # (n, k): fractional where shared sites need it; 0 where it has no say
     chances: np.ndarray  # (n, k): that its label is right, to be summed over like labels
-    rows: np.ndarray  # (n, k)
     recalled: np.ndarray  # (n, k): whether it is a phase of this very composition
+
+    def joined_by(self, others: np.ndarray) -> "Labels":
+        """With one more label each: (n, 3) of its group, z and share. Recall outweighs it."""
+        groups, zs, shares = np.hsplit(others, 3)
+        shares = shares * ~self.recalled.any(axis=1, keepdims=True)
+        return Labels(
+            np.c_[self.groups, groups].astype(self.groups.dtype),
+            np.c_[self.zs, zs * (shares > 0)],
+            np.c_[self.chances * (1 - shares), shares].astype(self.chances.dtype),
+            np.c_[self.recalled, np.zeros(len(zs), bool)],
+        )
 
 
 def vote(
@@ -69,7 +79,7 @@ def vote(
         shares, confidence = network.weigh_by_votes(seen)
     if recalled.any():
         _recall_labels(queries.cells, cells, neighbours.rows, recalled, shares, confidence)
-    return Labels(seen.groups, zs, shares[..., 0] * confidence[:, :1], neighbours.rows, recalled)
+    return Labels(seen.groups, zs, shares[..., 0] * confidence[:, :1], recalled)
 
 
 def compare_labels(

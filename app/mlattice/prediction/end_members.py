@@ -26,7 +26,7 @@ from mlattice.prediction.sharing import Site, share_sites
 
 _MOST_MEMBERS = 4
 _STEPS = 4  # of a site's occupancy, between unknown ends
-_MOST_UNLIKE = 1.7  # whole counts are taken for a point in a series only if its elements are alike
+MOST_UNLIKE = 1.7  # whole counts are taken for a point in a series only if its elements are alike
 _CELLS_OF_MEMBER = 3
 _LIKE_SHAPE = 0.12  # how far a member's shape may lie from the solution's, in shape units
 _REACH_OF_ENDS, _REACH_OF_STEPS = 0.2, 0.07
@@ -129,7 +129,7 @@ def _sites(query: Query, cell: Cell, model: Model) -> list[Site]:
     if n_members == 1:  # only rounded counts, such as Sc6F18.0004, have a member to go to
         is_worthwhile = not cell.is_ordered and all(site.filling >= FULL for site in sites)
     else:
-        are_alike = max(site.unlikeness for site in sites) < _MOST_UNLIKE
+        are_alike = max(site.unlikeness for site in sites) < MOST_UNLIKE
         is_worthwhile = n_members <= _MOST_MEMBERS and (are_alike or not query.is_whole)
     return sites if is_worthwhile and sum(site.places for site in sites) <= MAX_ATOMS else []
 

@@ -126,18 +126,19 @@ def _recognize_multiples(queries: list[Query], model: Model) -> None:
             query.known |= is_known
 
 
-def _own_phases(formulas: Sequence[Formula], model: Model) -> np.ndarray:
+def reduced_compounds(formulas: Sequence[Formula], model: Model) -> Queries:
+    """Formulas with whole counts, as the symmetry forest takes them for any measured cell."""
     reduced = Contents.of(formulas, [1 / common_factor(formula.counts) for formula in formulas])
-    return model.own_phases(model.symmetry_queries(reduced, _ANY.repeat(len(formulas), axis=0)))
+    return model.symmetry_queries(reduced, _ANY.repeat(len(formulas), axis=0))
 
 
 def are_known_compounds(formulas: Sequence[Formula], model: Model) -> list[bool]:
     """Whether the model was fitted on a cell of each of these formulas, whose counts are whole."""
-    return (_own_phases(formulas, model).max(axis=1) != NOBODY).tolist()
+    return (model.own_phases(reduced_compounds(formulas, model)).max(axis=1) != NOBODY).tolist()
 
 
 def _was_observed(formula: Formula, model: Model) -> bool:
-    [rows] = _own_phases([formula], model)
+    [rows] = model.own_phases(reduced_compounds([formula], model))
     phases = model.symmetry_forest.cells[rows[rows != NOBODY]]
     return bool((phases["measured"] | phases["confirmed"]).any())
 

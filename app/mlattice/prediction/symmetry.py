@@ -15,6 +15,7 @@ from mlattice.model.forest import PATTERN, Search
 from mlattice.model.model import Model
 from mlattice.model.symmetry import Tally, tally
 from mlattice.prediction.blocks import in_blocks
+from mlattice.prediction.isomorphism import shared_phases
 from mlattice.prediction.query import Query
 from mlattice.prediction.recognition import Reduced, fitting_zs, group_range, reduced_formula
 
@@ -58,8 +59,11 @@ def infer_symmetries(
     merging = np.array([query.merging for query in queries])
     units = np.array([1 if q.is_percent else max(round(1 / q.scale), 1) for q in queries], float)
 
+    shared = _phases_of_ends(queries, reduced, model)
+
     def vote(rows: slice) -> Tally:
-        return tally(model.vote(reduced.take(rows), merging[rows]), units[rows])
+        labels = model.vote(reduced.take(rows), merging[rows])
+        return tally(labels if shared is None else labels.joined_by(shared[rows]), units[rows])
 
     voted = Tally(*in_blocks(vote, len(queries)))
     rows = zip(voted.labels[:, : max(most)].tolist(), voted.counts.tolist(), strict=True)
@@ -75,6 +79,24 @@ def infer_symmetries(
             labels = labels or [_last_resort(query, formula, model)]
         symmetries.append(Symmetry(labels, voted.firsts.item(i) or _UNSEEN))
     return symmetries
+
+
+def _phases_of_ends(queries: Sequence[Query], reduced: Queries, model: Model) -> np.ndarray | None:
+    """(n, 3): each query's `SharedPhase` if that obeys it, or zeros. None if no query has one."""
+    phases = shared_phases(queries, model)
+    if not phases:
+        return None
+    rows = np.zeros((len(queries), 3))
+    for i, phase in phases.items():
+        search = _search(queries[i])
+        if (
+            search.first_group <= phase.group <= search.last_group
+            and phase.z <= search.highest_z
+            and phase.z % search.z_step == 0
+            and reduced_formula(reduced, i).may_take(phase.group, phase.z, search.measured)
+        ):
+            rows[i] = phase
+    return rows
 
 
 def _search(query: Query) -> Search:
