@@ -87,7 +87,7 @@ def relax(paths: Sequence[Path]) -> None:
     optimizer, energies = StructOptimizer(), {}
     for path in paths:
         start = Structure.from_file(path, primitive=True)
-        result = optimizer.relax(start, fmax=0.05, steps=200, verbose=False)
+        result: Any = optimizer.relax(start, fmax=0.05, steps=200, verbose=False)
         relaxed = path.with_stem(f"{path.stem}-relaxed")
         result["final_structure"].to(relaxed)
         energies[relaxed] = result["trajectory"].energies[-1] / len(start)
