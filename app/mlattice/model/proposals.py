@@ -37,7 +37,7 @@ from mlattice.model.occupancy import ORDERED, SHARED, seat
 from mlattice.model.recall import recall
 from mlattice.model.structure_types import NO_TYPE
 
-BREADTH = Breadth(neighbours=24, branch_size=3.0, outsiders=0.25)
+BREADTH = Breadth(neighbours=28, branch_size=3.0, outsiders=0.25)
 
 VOLUME = 6
 """Where a proposal's log volume per atom follows the six numbers of its shape."""
