@@ -268,4 +268,4 @@ def test_a_search_counts_the_starts_up_to_its_first_find(monkeypatch):
     true, near, far = Relaxed(-1.0, 5), Relaxed(-0.996, 10), Relaxed(-0.994, 40)
     runs = [[near, far], [far, far, near], [far] * 9 + [near], [far] * 10 + [near]]
     searches = [benchmark.search(true, iter(run), None) for run in runs]
-    assert benchmark.table_row("Any", searches) == "| Any | 1 | 2 | 3 | 36 |"
+    assert benchmark.table_row("Any", searches) == "| Any | 1 | 2 | 3 | 24 | 36 |"

@@ -51,10 +51,10 @@ def search(true: Structure, tried: Iterator[Structure], cache: Path) -> Search:
 
 
 def table_row(title: str, searches: list[Search]) -> str:
-    """The finds within each budget, and the mean steps of the starts that were relaxed."""
+    """The finds within each budget, and what all the searches cost."""
     found = [sum(one.is_found and len(one.steps) <= n for one in searches) for n in BUDGETS]
-    steps = mean(steps for one in searches for steps in one.steps)
-    return f"| {title} | {' | '.join(map(str, found))} | {steps:.0f} |"
+    steps = [steps for one in searches for steps in one.steps]
+    return f"| {title} | {' | '.join(map(str, found))} | {len(steps)} | {mean(steps):.0f} |"
 
 
 def main() -> None:
@@ -72,8 +72,10 @@ def main() -> None:
     compounds = held_out(arguments.tables, arguments.compounds)
     arguments.cache.mkdir(parents=True, exist_ok=True)
 
-    print("| Starts | Found by the first | Within three | Within ten | Steps for each |")
-    print("| --- | --- | --- | --- | --- |", flush=True)
+    print(
+        "| Starts | Found by the first | Within three | Within ten | Relaxations in all | Steps for each |"
+    )
+    print("| --- | --- | --- | --- | --- | --- |", flush=True)
     for name in arguments.rows:
         title, starts_of = ROWS[name]
         searches = []
