@@ -23,6 +23,8 @@ from mlattice import Predictor
 
 FOUND_WITHIN = 0.005  # eV/atom
 BUDGETS = (1, 3, 10)
+COLUMNS = ["Starts", "Found by the first", "Within three", "Within ten"]
+COLUMNS += ["Relaxations in all", "Steps for each"]
 ROWS = {
     "defaults": ("PyXtal's defaults", starts.by_default),
     "volume": ("PyXtal at the volume of an export", starts.at_exported_volume),
@@ -72,10 +74,7 @@ def main() -> None:
     compounds = held_out(arguments.tables, arguments.compounds)
     arguments.cache.mkdir(parents=True, exist_ok=True)
 
-    print(
-        "| Starts | Found by the first | Within three | Within ten | Relaxations in all | Steps for each |"
-    )
-    print("| --- | --- | --- | --- | --- | --- |", flush=True)
+    print(f"| {' | '.join(COLUMNS)} |\n|{' --- |' * len(COLUMNS)}", flush=True)
     for name in arguments.rows:
         title, starts_of = ROWS[name]
         searches = []
