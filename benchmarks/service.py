@@ -23,6 +23,7 @@ _ROWS = {
     "echo route": ("/echo", "given", None),
     "plain service": ("/plain", "given", None),
     "system and z given": ("/predict", "given", "plain service"),
+    "the same, over one connection": ("/predict", "given", "plain service"),
     "formula only": ("/predict", "formula", "system and z given"),
     "formula only, top_k 5": ("/predict", "top5", "system and z given"),
     "space group given": ("/predict", "group", "system and z given"),
@@ -33,8 +34,11 @@ _ROWS = {
     "batch, system and z given": ("/predict/batch", "given", "plain batch"),
     "batch, formula only": ("/predict/batch", "formula", "plain batch"),
 }
+# The plain service's threads would only fight over the GIL, so it gets one connection.
+_LONE_ROWS = ("plain service", "the same, over one connection")
 _RELEASE_ROWS = (
     "system and z given",
+    "the same, over one connection",
     "formula only",
     "batch, system and z given",
     "batch, formula only",
@@ -42,16 +46,16 @@ _RELEASE_ROWS = (
 
 
 def _rate(
-    server: harness.Server, path: str, requests: Iterator[dict[str, Any]], seconds: float
+    server: harness.Server, row: str, requests: Iterator[dict[str, Any]], seconds: float
 ) -> float:
     """Formulas a second. Every reply must be a 200."""
+    path = _ROWS[row][0]
     size = _BATCH if path.endswith("batch") else 1
     bodies = list(islice(requests, max(size, int(seconds * _MOST_A_SECOND))))
     if size > 1:
         bodies = [{"items": bodies[i : i + size]} for i in range(0, len(bodies) - size + 1, size)]
     messages = [harness.post(path, body) for body in bodies]
-    # The plain service's threads would only fight over the GIL, so it gets one connection.
-    connections = 1 if size > 1 or path == "/plain" else _CONNECTIONS
+    connections = 1 if size > 1 or row in _LONE_ROWS else _CONNECTIONS
     statuses, elapsed = harness.load(server, messages, connections, seconds)
     if set(statuses) != {200}:
         raise RuntimeError(f"{path} answered {dict(statuses)}")
@@ -87,10 +91,10 @@ def main() -> None:
             for _ in range(arguments.rounds):
                 for name, (path, _, _) in _ROWS.items():
                     server = plain if path.startswith(("/plain", "/echo")) else ours
-                    rates[name].append(_rate(server, path, streams[name], arguments.seconds))
+                    rates[name].append(_rate(server, name, streams[name], arguments.seconds))
                     if old and name in _RELEASE_ROWS:
                         rates[f"1.0.0 {name}"].append(
-                            _rate(old, path, streams[name], arguments.seconds)
+                            _rate(old, name, streams[name], arguments.seconds)
                         )
             memory = psutil.Process(ours.process.pid).children()[0].memory_full_info()
 

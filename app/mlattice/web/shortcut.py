@@ -21,33 +21,50 @@ _ROUTE = SimpleNamespace(path="/predict")
 """What the metrics read of a route."""
 _LONGEST_BODY = 4096
 _MOST_TOGETHER = 64
+_QUIET_ROUNDS = 4
+"""Without a newcomer, after which those waiting are predicted. Reading a request takes two."""
 _PATIENCE_SECONDS = 0.1
 """Many clients send a body just after its headers. A slower one is left to the route."""
 
 
 class _Gatherer:
-    """Predicts the requests of one turn of the event loop together, which costs less for each."""
+    """Predicts the requests that arrive on each other's heels together, which costs less for each.
+
+    It waits by rounds of the event loop and not by the clock, so a lone request is hardly delayed.
+    """
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
-        self._requests: list[dict[str, Any]] = []
-        self._results: list[Any] = []
+        self._waiting: list[tuple[dict[str, Any], asyncio.Future[Any]]] = []
+        self._quiet_rounds = 0
 
     async def answer(self, fields: dict[str, Any]) -> bytes | None:
         """The reply's JSON, or None if the request was not answered."""
-        if len(self._requests) == _MOST_TOGETHER:
-            self._requests, self._results = [], []
-        requests, results, place = self._requests, self._results, len(self._requests)
-        requests.append(fields)
-        await asyncio.sleep(0)  # lets the others join. The first to wake predicts for all
-        if not results:
-            if requests is self._requests:
-                self._requests, self._results = [], []
-            try:
-                results += self._predictor.predict_many(requests)
-            except Exception:  # noqa: BLE001 - the route meets it again, for that request alone
-                results += [{"error": None}] * len(requests)
-        return None if "error" in results[place] else orjson.dumps(results[place])
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._on_round, loop)
+        future = loop.create_future()
+        self._waiting.append((fields, future))
+        self._quiet_rounds = 0
+        result = await future
+        return None if "error" in result else orjson.dumps(result)
+
+    def _on_round(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._quiet_rounds += 1
+        if self._quiet_rounds >= _QUIET_ROUNDS or len(self._waiting) >= _MOST_TOGETHER:
+            self._predict(self._waiting[:_MOST_TOGETHER])
+            del self._waiting[:_MOST_TOGETHER]
+        if self._waiting:
+            loop.call_soon(self._on_round, loop)
+
+    def _predict(self, together: list[tuple[dict[str, Any], asyncio.Future[Any]]]) -> None:
+        try:
+            results: list[Any] = self._predictor.predict_many([fields for fields, _ in together])
+        except Exception:  # noqa: BLE001 - the route meets it again, for that request alone
+            results = [{"error": None}] * len(together)
+        for (_, future), result in zip(together, results, strict=True):
+            if not future.cancelled():
+                future.set_result(result)
 
 
 class Shortcut:
