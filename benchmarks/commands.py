@@ -1,4 +1,4 @@
-"""Times `mlattice predict` and `mlattice screen` as users run them, small and large."""
+"""Times `mlattice screen` as users run it, small and large, beside `predict_many`."""
 
 import argparse
 import csv
@@ -11,7 +11,6 @@ from itertools import islice
 from pathlib import Path
 
 import psutil
-from joblib import cpu_count
 
 from benchmarks import formulas
 from mlattice import Predictor
@@ -45,11 +44,9 @@ def main() -> None:
     for start in range(0, len(sample), 1000):
         predictor.predict_many(sample[start : start + 1000])
     in_process = len(sample) / (time.perf_counter() - started)
-    print(f"in process, one core: {in_process:,.0f} formulas a second")
+    print(f"predict_many: {in_process:,.0f} formulas a second")
     del predictor
 
-    for arguments in (["--help"], ["predict", "NaCl"], ["predict", "TiO2", "--top-k", "20"]):
-        print(f"{' '.join(arguments)}: {_run(*arguments)[0]:.2f} s")
     trials = [(10, "csv"), (largest // 10, "csv"), (largest, "csv")]
     with tempfile.TemporaryDirectory() as folder:
         for rows, form in [*trials, (largest // 10, "parquet"), (largest // 10, "xlsx")]:
@@ -58,11 +55,7 @@ def main() -> None:
                 writer.writeheader()
                 writer.writerows(islice(formulas.requests("given"), rows))
             seconds, memory = _run("screen", file.name, "-o", Path(folder, f"out.{form}"))
-            share = rows / seconds / cpu_count() / in_process
-            print(
-                f"screen, {rows:,} rows to {form}: {seconds:.1f} s, {memory:.0f} MB, "
-                f"{share:.0%} of the in-process rate on each core"
-            )
+            print(f"screen, {rows:,} rows to {form}: {seconds:.1f} s, {memory:.0f} MB")
 
 
 if __name__ == "__main__":
