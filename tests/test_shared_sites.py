@@ -65,6 +65,12 @@ def test_the_phase_of_the_ends_gives_way_to_the_request(predictor, fields):
     assert fields.items() <= cell.items()
 
 
+@pytest.mark.parametrize("fields", [{}, {"z": 1, "space_group": 1}])
+def test_a_solution_whose_ends_would_pass_the_limit_on_atoms_is_answered(predictor, fields):
+    cells = predictor.predict_many([{"formula": "Fe19799.3Co0.3O100.6H99.6", **fields}, "KF"])
+    assert [cell["n_atoms"] for cell in cells] == [19999.8, 8]
+
+
 def test_two_metals_with_one_packing_may_still_form_a_compound(predictor):
     assert predictor.predict("Ni0.5Al0.5")["a"] == pytest.approx(2.88, rel=0.01)
 

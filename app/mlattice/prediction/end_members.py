@@ -45,8 +45,10 @@ def members_of(sites: Sequence[Site], steps: int) -> list[Member]:
     """The compositions around that of `sites`, with each occupancy a multiple of 1/`steps`.
 
     Their weighted mean is that composition, and the weights change continuously with it. A site
-    that is partly empty stays as empty.
+    that is partly empty stays as empty. There are none if the sites pass the limit on atoms.
     """
+    if sum(site.places for site in sites) > MAX_ATOMS:
+        return []
     members = []
     for fillings in product(*(_fillings(site, steps) for site in sites)):
         counts = {symbol: n for atoms, _ in fillings for symbol, n in atoms.items()}
@@ -131,7 +133,7 @@ def _sites(query: Query, cell: Cell, model: Model) -> list[Site]:
     else:
         are_alike = max(site.unlikeness for site in sites) < MOST_UNLIKE
         is_worthwhile = n_members <= _MOST_MEMBERS and (are_alike or not query.is_whole)
-    return sites if is_worthwhile and sum(site.places for site in sites) <= MAX_ATOMS else []
+    return sites if is_worthwhile else []
 
 
 def _shape(cell: Cell, like: Cell) -> list[float]:
