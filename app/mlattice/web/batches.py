@@ -17,7 +17,7 @@ BUSY = "The service is busy with other batches: try again shortly."
 _SHORT_TURN, _LONG_TURN, _QUIET = 0.012, 0.12, 1.0
 """In seconds. The long, faster turn is taken if no other kind of request has come lately."""
 _WITH_CANDIDATES = 32  # items in a turn: one may cost twenty times as much as those before it
-_LOOP_ROUNDS = 4  # in which a request that has arrived is read and answered
+_LOOP_ROUNDS = 10  # in which a request that has arrived is read, gathered and answered
 _PIECE_BYTES = 64 * 1024
 Item = TypeVar("Item")
 Part = TypeVar("Part")
