@@ -3,13 +3,16 @@
 docs/model-format.md describes the format.
 """
 
+import gc
 import hashlib
 import io
 import json
 import os
 import struct
 import zipfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -52,8 +55,23 @@ def read(folder: Path | None = None) -> Stored:
     def unpack(name: str) -> Arrays:
         return _read_arrays(folder / f"{name}.npz", manifest["files"])
 
-    with ThreadPoolExecutor(2) as pool:
+    with _without_collection(), ThreadPoolExecutor(2) as pool:
         return Stored(folder, manifest, dict(zip(names, pool.map(unpack, names), strict=True)))
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """`np.load` parses Python, which can fail if a collection lets another thread parse too.
+
+    That is CPython's gh-106905, in some releases of 3.11 and 3.12.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def read_manifest(folder: Path | None = None) -> dict[str, Any]:
