@@ -4,8 +4,6 @@ import subprocess
 import sys
 
 LOADS_BESIDE_A_PARSER = """
-import subprocess
-import sys
 import ast, gc, time
 from concurrent.futures import ThreadPoolExecutor
 from mlattice.model import archives
