@@ -19,6 +19,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core.caching import InTreeCacheLocator
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,6 +45,11 @@ def compiled(function: Function) -> Function:
     finally:
         config.CACHE_LOCATOR_CLASSES = chosen_by_user
     return cast("Function", kernel)
+
+
+def shared(function: Function) -> Function:
+    """Let kernels call `function`, which stays plain Python for other callers, such as JAX."""
+    return register_jitable(fastmath=_FAST_MATH, error_model="numpy")(function)
 
 
 class Locator(InTreeCacheLocator):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def is_composition(value: object) -> "TypeGuard[Composition]":
     """Whether `value` is one. Whoever holds one has imported pymatgen, so this never does."""
     module = sys.modules.get("pymatgen.core.composition")
-    return isinstance(value, getattr(module, "Composition", ()))
+    return module is not None and isinstance(value, getattr(module, "Composition", ()))
 
 
 def text_of(composition: "Composition") -> str:

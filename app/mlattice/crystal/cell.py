@@ -61,8 +61,9 @@ def build_cell(shape: np.ndarray, volume: float, system: int) -> np.ndarray:
 
 def shapes_of(cells: np.ndarray) -> np.ndarray:
     """The shapes (n, 6) of cells (n, 6)."""
-    logs = np.log(cells[:, :3])
-    return np.hstack([logs - logs.mean(axis=1, keepdims=True), cells[:, 3:6] / DEGREES_PER_UNIT])
+    shapes, logs = cells[:, :6] / DEGREES_PER_UNIT, np.log(cells[:, :3])
+    shapes[:, :3] = logs - logs.sum(axis=1, keepdims=True) / 3
+    return shapes
 
 
 def is_hit(cell: Sequence[float], true: Sequence[float]) -> bool:

@@ -45,28 +45,27 @@ at the sum of their indices has the sum of their digits.
 OPERATIONS[group]: how many symmetry operations its conventional cell has.
 """
 
+_N_SETS = 1 + np.count_nonzero(FIXED[..., 0], axis=1)
 LOG_OPERATIONS = np.log([OPERATIONS.get(group, 1) for group in range(231)])
 
 
 @compiled
-def holds(free: np.ndarray, fixed: np.ndarray, group: int, counts: np.ndarray, z: int) -> bool:
+def holds(group: int, counts: np.ndarray, z: int) -> bool:
     """Whether the group's positions hold `z` times `counts`, each element on its own positions."""
-    n_sets = 1
-    while n_sets < _MOST_SETS and fixed[group, n_sets, 0]:
-        n_sets += 1
+    n_sets = _N_SETS[group]
     options = 1  # a bit for each set that the elements so far could have taken
     for count in counts:
         atoms = round(count * z)
         atoms = min(atoms, 2 * _PERIOD + atoms % _PERIOD)
-        if free[group, atoms]:
+        if FREE[group, atoms]:
             continue
         before, options = options, 0
         for more in range(1, n_sets):
-            rest = atoms - fixed[group, more, 0]
-            if rest >= 0 and free[group, rest]:
+            rest = atoms - FIXED[group, more, 0]
+            if rest >= 0 and FREE[group, rest]:
                 for taken in range(n_sets - more):
-                    digits = fixed[group, taken, 1] + fixed[group, more, 1]
-                    if before >> taken & 1 and fixed[group, taken + more, 1] == digits:
+                    digits = FIXED[group, taken, 1] + FIXED[group, more, 1]
+                    if before >> taken & 1 and FIXED[group, taken + more, 1] == digits:
                         options |= 1 << taken + more
         if not options:
             return False
@@ -75,7 +74,7 @@ def holds(free: np.ndarray, fixed: np.ndarray, group: int, counts: np.ndarray, z
 
 def fits(group: int, counts: Sequence[float], z: int) -> bool:
     """Whether `group` can hold `z` times these whole counts."""
-    return holds(FREE, FIXED, group, np.array(counts, np.float64), z)
+    return holds(group, np.array(counts, np.float64), z)
 
 
 @lru_cache(maxsize=8192)

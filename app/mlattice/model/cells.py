@@ -21,6 +21,8 @@ from mlattice.model.features import (
 N_SLOTS = 6
 """The most elements that a description keeps apart. Rarer ones join the next most alike."""
 CODE_SIZE = 16
+SAME_SIZE = 2e-3
+"""Cells whose log atom counts are this close hold the same number."""
 CATION, ANION, HYDROGEN = range(3)
 """The kinds of site. Elements share sites within a kind. An alloy's atoms all count as cations."""
 

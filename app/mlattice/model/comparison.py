@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlattice.crystal import wyckoff
+from mlattice.crystal.wyckoff import LOG_OPERATIONS
 from mlattice.jit import compiled
-from mlattice.model.cells import ANION, CODE_SIZE, HYDROGEN, N_CLASSES, N_SLOTS
+from mlattice.model.cells import ANION, CODE_SIZE, HYDROGEN, N_CLASSES, N_SLOTS, SAME_SIZE
 from mlattice.model.features import Contents
 from mlattice.model.forest import (
     BRANCH,
@@ -35,8 +35,6 @@ N_FLAGS = 16
 
 UNHEARD = -40.0
 """The log prior of a neighbour that gets no weight from the network."""
-SAME_SIZE = 2e-3
-"""Cells whose log atom counts are this close hold the same number."""
 _VOTE_FLOOR = 0.01  # a vote counts as log(1 + vote / this)
 _OUTSIDER = 0.25  # what a leaf's vote counts for the prior of a cell that is not allowed
 
@@ -51,10 +49,10 @@ class Queries(NamedTuple):
     slots: np.ndarray  # (n, slot): the atomic number in each of the record's slots
     searches: np.ndarray  # (n, field) of `forest.Search`
 
-    def take(self, rows: Sequence[int] | np.ndarray | slice) -> "Queries":
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Queries":
         """These queries alone, in this order."""
-        index = rows if isinstance(rows, slice) else np.asarray(rows)
-        return Queries(self.contents.take(index), *(values[index] for values in self[1:]))
+        index = np.asarray(rows)
+        return Queries(self.contents.take(index), *(one.take(index, axis=0) for one in self[1:]))
 
     def asking(self, searches: np.ndarray) -> "Queries":
         """The same contents with other searches. Their records change to match, in place."""
@@ -65,74 +63,51 @@ class Queries(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """n queries beside their k neighbours each."""
+    """A query beside its k neighbours."""
 
-    features: np.ndarray  # (n, feature)
-    flags: np.ndarray  # (n, flag): what the query asks
-    elements: np.ndarray  # (n, slot)
-    amounts: np.ndarray  # (n, slot, 2): the atomic fraction and the log count
-    priors: np.ndarray  # (n, k): log weights, from the votes alone
-    groups: np.ndarray  # (n, k)
-    terms: np.ndarray  # (n, k, term)
-    codes: np.ndarray  # (n, k, code)
-    pairs: np.ndarray  # (n, pair × k, PAIR_SIZE)
-    likeness: np.ndarray  # (n, 2, k, k): two senses in which neighbours propose the same
-
-
-def compare(queries: Queries, neighbours: Neighbours, cells: np.ndarray) -> Comparison:
-    """All that both forests share. `flags`, `terms` and `likeness` are theirs to finish."""
-    n, k = neighbours.rows.shape
-    comparison = Comparison(
-        features=queries.features,
-        flags=np.zeros((n, N_FLAGS), np.float32),
-        elements=queries.slots,
-        amounts=np.zeros((n, N_SLOTS, 2), np.float32),
-        priors=np.full((n, k), UNHEARD, np.float32),
-        groups=np.zeros((n, k), np.int32),
-        terms=np.zeros((n, k, N_TERMS), np.float32),
-        codes=np.zeros((n, k, CODE_SIZE), np.float32),
-        pairs=np.zeros((n, N_PAIRS * k, PAIR_SIZE), np.float32),
-        likeness=np.zeros((n, 2, k, k), np.float32),
-    )
-    _compare(queries.cells, cells, *neighbours, wyckoff.LOG_OPERATIONS, *comparison[3:9])
-    return comparison
+    features: np.ndarray  # (feature,)
+    flags: np.ndarray  # (flag,): what the query asks
+    elements: np.ndarray  # (slot,)
+    amounts: np.ndarray  # (slot, 2): the atomic fraction and the log count
+    priors: np.ndarray  # (k,): log weights, from the votes alone
+    groups: np.ndarray  # (k,)
+    terms: np.ndarray  # (k, term)
+    codes: np.ndarray  # (k, code)
+    pairs: np.ndarray  # (pair × k, PAIR_SIZE)
+    likeness: np.ndarray  # (2, k, k): two senses in which neighbours propose the same
 
 
 @compiled
-def _compare(
-    queries: np.ndarray,
-    cells: np.ndarray,
-    rows: np.ndarray,
-    votes: np.ndarray,
-    log_operations: np.ndarray,
-    amounts: np.ndarray,
-    priors: np.ndarray,
-    groups: np.ndarray,
-    terms: np.ndarray,
-    codes: np.ndarray,
-    pairs: np.ndarray,
-) -> None:
-    k = rows.shape[1]
-    overlaps = np.empty((2 * N_SLOTS, 3), np.float32)
-    for i in range(len(rows)):
-        query = queries[i]
-        for slot in range(min(query.n_elements, N_SLOTS)):
-            amounts[i, slot, 0] = query.fractions[slot]
-            amounts[i, slot, 1] = math.log1p(query.fractions[slot] * math.exp(query.log_atoms)) / 3
-        for j in range(k):  # reads both ends of each record ahead, so that cache misses overlap
-            groups[i, j], codes[i, j, 0] = cells[rows[i, j]].group, cells[rows[i, j]].code[0]
-        for j in range(k):
-            if rows[i, j] == NOBODY:
-                groups[i, j] = codes[i, j, 0] = 0
-                continue
-            cell, vote = cells[rows[i, j]], votes[i, j]
-            leaf = vote[LEAF] * (1.0 if vote[BRANCH] else _OUTSIDER)
-            priors[i, j] = math.log(cell.weights[query.measured] * (leaf + vote[BRANCH]) + 1e-6)
-            for place in range(CODE_SIZE):
-                codes[i, j, place] = cell.code[place] * np.float32(1 / 127)
-            n_pairs = _match(query, cell, overlaps)
-            _write_pairs(query, cell, overlaps[:n_pairs], pairs[i, j::k])
-            _write_terms(query, cell, vote, n_pairs, log_operations[cell.group], terms[i, j])
+def compare(queries: Queries, near: Neighbours, i: int, cells: np.ndarray) -> Comparison:
+    """All that both forests share. `flags`, `terms` and `likeness` are theirs to finish."""
+    query, rows, votes = queries.cells[i], near.rows[i], near.votes[i]
+    k = len(rows)
+    amounts, overlaps = np.zeros((N_SLOTS, 2), np.float32), np.zeros((2 * N_SLOTS, 3), np.float32)
+    priors, groups = np.empty(k, np.float32), np.empty(k, np.int64)
+    terms, codes = np.zeros((k, N_TERMS), np.float32), np.zeros((k, CODE_SIZE), np.float32)
+    pairs = np.zeros((N_PAIRS * k, PAIR_SIZE), np.float32)
+    for slot in range(min(query.n_elements, N_SLOTS)):
+        amounts[slot, 0] = query.fractions[slot]
+        amounts[slot, 1] = math.log1p(query.fractions[slot] * math.exp(query.log_atoms)) / 3
+    for j in range(k):  # reads both ends of each record ahead, so that cache misses overlap
+        groups[j], codes[j, 0] = cells[rows[j]].group, cells[rows[j]].code[0]
+    for j in range(k):
+        if rows[j] == NOBODY:
+            priors[j], groups[j], codes[j, 0] = UNHEARD, 0, 0
+            continue
+        cell, vote = cells[rows[j]], votes[j]
+        leaf = vote[LEAF] * (1.0 if vote[BRANCH] else _OUTSIDER)
+        priors[j] = math.log(cell.weights[query.measured] * (leaf + vote[BRANCH]) + 1e-6)
+        for place in range(CODE_SIZE):
+            codes[j, place] = cell.code[place] * np.float32(1 / 127)
+        n_pairs = _match(query, cell, overlaps)
+        _write_pairs(query, cell, overlaps[:n_pairs], pairs[j::k])
+        _write_terms(query, cell, vote, n_pairs, terms[j])
+    flags, likeness = np.zeros(N_FLAGS, np.float32), np.zeros((2, k, k), np.float32)
+    features, elements = queries.features[i], queries.slots[i]
+    return Comparison(
+        features, flags, elements, amounts, priors, groups, terms, codes, pairs, likeness
+    )
 
 
 @compiled
@@ -198,9 +173,7 @@ def _write_pairs(query: Any, cell: Any, overlaps: np.ndarray, pairs: np.ndarray)
 
 
 @compiled
-def _write_terms(
-    query: Any, cell: Any, vote: np.ndarray, n_pairs: int, log_operations: float, terms: np.ndarray
-) -> None:
+def _write_terms(query: Any, cell: Any, vote: np.ndarray, n_pairs: int, terms: np.ndarray) -> None:
     growth = query.log_atoms - cell.log_atoms
     anions = query.kinds[ANION] - cell.kinds[ANION]
     is_computed = 1 - cell.measured
@@ -227,7 +200,7 @@ def _write_terms(
         1.0 * (abs(anions) < 2e-3),
         4.0 * (query.kinds[HYDROGEN] - cell.kinds[HYDROGEN]),
         0.5 * (1.0 * n_pairs - max(query.n_elements, cell.n_elements)),
-        (log_operations - 2.5) / 1.5,
+        (LOG_OPERATIONS[cell.group] - 2.5) / 1.5,
         math.log(cell.z) - 1.0,
         1.0 * (vote[READING] >= NEAR_PARENT),
         1.0 * (vote[READING] == PARENT),

@@ -3,6 +3,7 @@
 The mean of two structure types is a cell that does not exist.
 """
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.jit import compiled
 from mlattice.limits import MAX_ATOMS
-from mlattice.model.cells import CELL
+from mlattice.model.cells import CELL, SAME_SIZE
 from mlattice.model.structure_types import NO_TYPE
 from mlattice.model.trees import ROW_SHIFT, STRIDE, walk
 
@@ -31,8 +32,7 @@ _FAR_TREES = 17  # how many search that far: as many as a fit's queries have
 _MOST_VOTES = 32768  # of all trees together
 _TABLE = 4096  # slots of the hash table that sums votes by row; at most half are used
 _SCATTER = 40503  # 2¹⁶ over the golden ratio: Knuth's multiplicative hash
-_WEIGHT_FLOOR = 0.02  # added to a polymorph's weight when neighbours are chosen, for variety
-_OWN_LEAD = 8.0  # and how many times its vote a cell of the query's own composition then counts
+_OWN_LEAD = 8.0  # how many times its vote a cell of the query's own composition counts
 
 
 class Search(NamedTuple):
@@ -59,7 +59,7 @@ class Search(NamedTuple):
 IS_MEASURED, PART, FIRST_GROUP, LAST_GROUP, Z_STEP, HIGHEST_Z, PATTERN, _SKIPPED, _COMPOUND = range(
     9
 )
-_TAGGED = ("group", "measured", "z", "pattern", "fingerprint", "weights")
+_TAGGED = ("group", "measured", "z", "pattern", "fingerprint", "weights", "log_atoms")
 NO_COMPOUNDS = np.zeros(0, np.int32)
 
 
@@ -83,8 +83,12 @@ class Breadth(NamedTuple):
     """Each tree votes for the smallest branch that holds this many allowed compositions."""
     outsiders: float
     """What a leaf's vote counts for a cell that is not allowed."""
-    trees: int | None = None
-    """How many vote, if not all."""
+    other_sizes: float = 1.0
+    """What a vote counts for a cell that holds another number of atoms than the query."""
+    weight_floor: float = 0.02
+    """Added to a polymorph's weight when neighbours are chosen, for variety."""
+    trees: int = sys.maxsize
+    """The most that vote."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,7 @@ class Forest:
                 bins,
                 queries,
                 searches,
-                *breadth[:3],
+                breadth,
             )
         )
 
@@ -139,10 +143,9 @@ def _neighbours(
     bins: np.ndarray,
     queries: np.ndarray,
     searches: np.ndarray,
-    most: int,
-    branch_size: float,
-    outsiders: float,
+    breadth: Breadth,
 ) -> tuple[np.ndarray, np.ndarray]:
+    most, branch_size, outsiders = breadth[:3]
     rows = np.full((len(bins), most), NOBODY, np.int32)
     votes = np.zeros((len(bins), most, 4), np.float32)
     path = np.empty((_LEVELS, len(slots), 2), np.int32)
@@ -162,16 +165,9 @@ def _neighbours(
         found, sums = _sum_by_row(tree_rows[:n], tree_votes)
         counted = outsiders if any_allowed or not outsiders else 1.0
         _keep_strongest(
-            cells,
-            queries[i],
-            search[IS_MEASURED],
-            found,
-            sums,
-            n_voting,
-            counted,
-            rows[i],
-            votes[i],
-        )
+            cells, queries[i], search[IS_MEASURED], found, sums, n_voting, counted, breadth,
+            rows[i], votes[i],
+        )  # fmt: skip
     return rows, votes
 
 
@@ -278,6 +274,7 @@ def _keep_strongest(
     sums: np.ndarray,
     n_voting: int,
     outsiders: float,
+    breadth: Breadth,
     rows: np.ndarray,
     votes: np.ndarray,
 ) -> None:
@@ -289,7 +286,8 @@ def _keep_strongest(
         is_own = may_be_own and sums[i, OWN_COMPOSITION] == n_voting
         sums[i, OWN_COMPOSITION] = is_own
         score = sums[i, BRANCH] + sums[i, LEAF] * (1.0 if sums[i, BRANCH] else outsiders)
-        score *= (cell.weights[measured] + _WEIGHT_FLOOR) * (_OWN_LEAD if is_own else 1.0)
+        score *= (cell.weights[measured] + breadth.weight_floor) * (_OWN_LEAD if is_own else 1.0)
+        score *= 1.0 if abs(cell.log_atoms - query.log_atoms) < SAME_SIZE else breadth.other_sizes
         place = len(rows) - 1
         if score > scores[place]:
             while place and scores[place - 1] < score:

@@ -138,26 +138,32 @@ class Model:
 
     def propose(self, queries: Queries) -> proposals.Evidence:
         """Weighted proposals for `cell_queries`."""
-        near = self.cell_neighbours(queries)
+        near = self.cell_neighbours(queries, proposals.BREADTH)
         return proposals.propose(queries, near, self.cell_forest.cells, self.cell_network)
 
     def vote(self, queries: Queries, merging: np.ndarray) -> symmetry.Labels:
         """Weighted labels for `symmetry_queries`. `merging` scales each to its merged reading."""
-        near = self.symmetry_neighbours(queries, merging)
+        near = self.symmetry_neighbours(queries, merging, symmetry.BREADTH)
         return symmetry.vote(queries, near, self.symmetry_forest.cells, self.symmetry_network)
 
-    def cell_neighbours(self, queries: Queries, compounds: np.ndarray = NO_COMPOUNDS) -> Neighbours:
+    def cell_neighbours(
+        self, queries: Queries, breadth: Breadth, compounds: np.ndarray = NO_COMPOUNDS
+    ) -> Neighbours:
         """Those of each cell, and of its parent. See `Forest.neighbours` for `compounds`."""
-        forest, breadth = self.cell_forest, proposals.BREADTH
+        forest = self.cell_forest
         near = forest.neighbours(queries.bins, queries.cells, queries.searches, breadth, compounds)
         self._add_parents(forest, queries, near, breadth, compounds)
         return near
 
     def symmetry_neighbours(
-        self, queries: Queries, merging: np.ndarray, compounds: np.ndarray = NO_COMPOUNDS
+        self,
+        queries: Queries,
+        merging: np.ndarray,
+        breadth: Breadth,
+        compounds: np.ndarray = NO_COMPOUNDS,
     ) -> Neighbours:
         """Those of each reduced formula, of its parent, and of its merged reading."""
-        forest, breadth, searches = self.symmetry_forest, symmetry.BREADTH, queries.searches
+        forest, searches = self.symmetry_forest, queries.searches
         near = forest.neighbours(queries.bins, queries.cells, searches, breadth, compounds)
         self._add_parents(forest, queries, near, breadth, compounds)
         is_free = (searches[:, Z_STEP] == 1) & (searches[:, HIGHEST_Z] > 1)
@@ -206,6 +212,6 @@ class Model:
         """(n, phase): the symmetry forest's rows of each query's own composition, or `NOBODY`."""
         forest = self.symmetry_forest
         has_fingerprints = forest.cells["fingerprint"].item(0)  # or else it takes all the trees
-        breadth = _FEW_LEAVES if has_fingerprints else _FEW_LEAVES._replace(trees=None)
+        breadth = _FEW_LEAVES if has_fingerprints else _FEW_LEAVES._replace(trees=len(forest.slots))
         near = forest.neighbours(queries.bins, queries.cells, queries.searches, breadth)
         return np.where(near.votes[..., OWN_COMPOSITION], near.rows, NOBODY)

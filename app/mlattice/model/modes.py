@@ -26,7 +26,7 @@ _FIRST_RADIUS = 1.5 * HIT_EDGE  # the first cell is the mean of the proposals th
 _GROUP_RADIUS = 2.5 * HIT_EDGE  # and takes the group of one this near
 _MODE_RADIUS = 0.8 * HIT_EDGE  # with the group open, proposals this far apart are two cells
 _APART = 1.2 * HIT_EDGE  # between one group's cells, so that few true cells are a hit of two
-_CAUTION = 0.04  # the chance of a hit that the first cell gives up for 1 Å less expected error
+_CAUTION = 0.15  # the chance of a hit that the first cell gives up for 1 Å less expected error
 _REACH = 2 * HIT_EDGE  # a proposal adds to the density of others within this distance
 _STEPS = 3  # of Weiszfeld's iteration for the median volume
 _SOFTNESS = 0.03  # within this distance, that median acts as a mean
@@ -245,10 +245,12 @@ def _choose(
     k = len(modes)
     of_group, of_first, best = np.zeros(k), np.zeros(k), -1
     for j in range(k):
+        in_all = in_first = 0.0
         for other in range(k):
-            if groups[other] == groups[j]:
-                of_group[j] += weights[other, 1] * (groups[j] > 0 and not has_group)
-                of_first[j] += weights[other, 0] * (gaps[other] <= HIT_EDGE)
+            is_same = groups[other] == groups[j]
+            in_all += weights[other, 1] * is_same
+            in_first += weights[other, 0] * (is_same & (gaps[other] <= HIT_EDGE))
+        of_group[j], of_first[j] = in_all * (groups[j] > 0 and not has_group), in_first
     most_worth = -math.inf
     for j in range(k):
         worth = of_group[j] + _FIRST_JOINT_WORTH * of_first[j] - (groups[j] == 0)
@@ -259,7 +261,7 @@ def _choose(
     of_mode, joint, is_open = np.zeros(k), np.zeros(k), np.empty(k, np.bool_)
     for j in range(k):
         is_open[j] = modes[j] >= 0 and groups[j] > 0
-        for other in range(k if is_open[j] else 0):
+        for other in range(k if is_open[j] and most > 1 else 0):
             if modes[other] == modes[j]:
                 of_mode[j] += weights[other, 0]
                 joint[j] += weights[other, 0] * (groups[other] == groups[j])

@@ -1,95 +1,172 @@
 """The small network that weighs and corrects a query's neighbours.
 
-It is written once, for any NumPy-like module `xp`: NumPy serves it, and JAX fits it.
+It is written once, for one query and any NumPy-like module `xp`: Numba compiles it to serve, and
+JAX maps it over a batch to fit it. So a request gets the same answer alone as in a batch.
 """
 
-from collections.abc import Mapping
-from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlattice.model.comparison import N_PAIRS, Comparison
+from mlattice.jit import shared
+from mlattice.model.cells import CODE_SIZE, N_SLOTS
+from mlattice.model.comparison import N_FLAGS, N_PAIRS, N_TERMS, PAIR_SIZE, Comparison
+from mlattice.model.features import LAST_ELEMENT, N_FEATURES
+from mlattice.model.matrices import Array, product
 
-Array: TypeAlias = Any
-Network: TypeAlias = Mapping[str, Array]
-"""Weights by name. `fitting.networks` gives their shapes."""
+# Numba would take a plain number for a double, and compute in doubles from there on.
+_ZERO, _ONE, _EDGE, _LEAST_SUPPORT, _LEAST_ODDS = np.array([0, 1, 6, 1e-4, -20], np.float32)
+_SUM_OF_PAIRS = np.ones((1, N_PAIRS), np.float32)
+
+
+class Network(NamedTuple):
+    """The weights. `Layout.shapes` gives their shapes."""
+
+    mean: Array
+    scale: Array
+    tower: Array
+    flags: Array
+    query: Array
+    encoder: Array
+    encoder_bias: Array
+    code: Array
+    elements: Array
+    amounts: Array
+    query_to_elements: Array
+    classes: Array
+    inputs: Array
+    groups: Array
+    query_to_neighbours: Array
+    alone: Array
+    first_logit: Array
+    together: Array
+    overall: Array
+    last: Array
+    outputs: Array
+    output_bias: Array
+    confidence: Array
+    code_to_volume: Array
+
+
+class Layout(NamedTuple):
+    """The widths of a network's layers."""
+
+    tower: int
+    encoder: int
+    pairs: int
+    state: int
+    outputs: int
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of each of a `Network`'s arrays."""
+        tower, encoder, pairs, state, outputs = self
+        return {
+            "mean": (N_FEATURES,),
+            "scale": (N_FEATURES,),
+            "tower": (N_FEATURES, tower),
+            "flags": (N_FLAGS, tower),
+            "query": (tower, state),
+            "encoder": (N_FEATURES, encoder),
+            "encoder_bias": (encoder,),
+            "code": (encoder, CODE_SIZE),
+            "elements": (LAST_ELEMENT + 1, pairs),
+            "amounts": (2, pairs),
+            "query_to_elements": (state, pairs),
+            "classes": (PAIR_SIZE - N_SLOTS, pairs),
+            "inputs": (N_TERMS + 2 * CODE_SIZE + pairs, state),
+            "groups": (231, state),
+            "query_to_neighbours": (state, state),
+            "alone": (state, state),
+            "first_logit": (state, 1),
+            "together": (2 * state + 2, state),
+            "overall": (state, state),
+            "last": (state, state),
+            "outputs": (state, outputs),
+            "output_bias": (outputs,),
+            "confidence": (state, 2),
+            "code_to_volume": (CODE_SIZE, 1),
+        }
+
+
+def constant(outputs: np.ndarray) -> Network:
+    """For a model that has no network: the votes alone weigh the neighbours, and are trusted."""
+    shapes = Layout(1, 1, 1, 1, len(outputs)).shapes()
+    w = Network(**{name: np.zeros(shape, np.float32) for name, shape in shapes.items()})
+    w.groups[:], w.confidence[:], w.output_bias[:] = 1, -_LEAST_ODDS, outputs
+    return w
 
 
 class Outputs(NamedTuple):
-    """What the network says of n queries with k neighbours each."""
+    """What the network says of a query with k neighbours."""
 
-    neighbours: Array  # (n, k, output); the first two are added to the log priors
-    queries: Array  # (n, 2): log odds that the right answer is among them, in the same two senses
-    differences: Array  # (n, k, code): the query's code less the neighbour's
-
-
-@cache
-def _zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """NumPy takes the maximum with an array four times as fast as with a number."""
-    return np.zeros(shape, np.float32)
+    weights: Array  # (k, 2): each neighbour's, in two senses
+    confidence: Array  # (2,): the chance that any is right, in the same senses
+    neighbours: Array  # (k, output); the first two gave the weights
+    differences: Array  # (k, code): the query's code less the neighbour's
 
 
+@shared
 def standardize(xp: Any, w: Network, features: Array) -> Array:
     """Features on a common scale. Those of a query far outside the data are held at its edge."""
-    return xp.minimum(xp.maximum((features - w["mean"]) * w["scale"], -6.0), 6.0)
+    return xp.minimum(xp.maximum((features - w.mean) * w.scale, -_EDGE), _EDGE)
 
 
+@shared
 def encode(xp: Any, w: Network, standardized: Array) -> Array:
-    """A cell's contents as a few numbers from -1 to 1, which stand in for its elements."""
-    return xp.tanh(xp.maximum(standardized @ w["encoder"] + w["encoder_bias"], 0.0) @ w["code"])
+    """Cells' contents as a few numbers from -1 to 1, which stand in for their elements."""
+    hidden = _relu(xp, product(standardized, w.encoder) + w.encoder_bias)
+    return xp.tanh(product(hidden, w.code))
 
 
+@shared
+def _relu(xp: Any, values: Array) -> Array:
+    return xp.maximum(values, _ZERO)
+
+
+@shared
 def _softmax(xp: Any, logits: Array) -> Array:
-    weights = xp.exp(logits - logits.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
+    weights = xp.exp(logits - logits.max())
+    return weights / weights.sum()
 
 
-def weigh(xp: Any, outputs: Outputs, seen: Comparison) -> tuple[Array, Array]:
-    """Each neighbour's weight (n, k, 2), and the chance (n, 2) that any is right."""
-    # NumPy sums along a contiguous last axis several times as fast.
-    logits = outputs.neighbours[..., :2].transpose(0, 2, 1).copy() + seen.priors[:, None]
-    confidence = 1 / (1 + xp.exp(-xp.maximum(outputs.queries, -20.0)))
-    return _softmax(xp, logits).transpose(0, 2, 1).copy(), confidence
-
-
-def weigh_by_votes(seen: Comparison) -> tuple[np.ndarray, np.ndarray]:
-    """The same, for a model that has no network."""
-    weights = _softmax(np, seen.priors)[..., None].repeat(2, axis=2)
-    return weights, np.ones((len(weights), 2), np.float32)
-
-
+@shared
 def run(xp: Any, w: Network, seen: Comparison) -> Outputs:
     """Judge each neighbour alone, then let those that propose the same thing hear each other.
 
-    Every product is a stack of one for each query. One large product would round differently
-    with the size of the batch, and a request must get the same answer alone.
+    A row is added to a matrix in a statement of its own, which Numba can vectorize.
     """
-    n, k = seen.priors.shape
-
-    def relu(values: Array) -> Array:
-        return xp.maximum(values, _zeros(values.shape[1:]))
-
-    x = standardize(xp, w, seen.features[:, None])
-    query = relu(relu(x @ w["tower"] + seen.flags[:, None] @ w["flags"]) @ w["query"])
+    k, x = len(seen.priors), standardize(xp, w, seen.features).reshape(1, -1)
+    query = _relu(xp, product(x, w.tower) + product(seen.flags.reshape(1, -1), w.flags))
+    query = _relu(xp, product(query, w.query))
     differences = encode(xp, w, x) - seen.codes
 
     # Each of the query's elements meets the class and count of the element that it replaces.
-    elements = w["elements"][seen.elements] + seen.amounts @ w["amounts"]
-    elements += query @ w["query_to_elements"]
-    pairs = seen.pairs @ xp.concatenate([elements, w["classes"][None].repeat(n, axis=0)], axis=1)
-    pooled = relu(pairs).reshape(n, N_PAIRS, k, -1).sum(axis=1)
+    elements = w.elements[seen.elements] + product(seen.amounts, w.amounts)
+    elements += product(query, w.query_to_elements)
+    pairs = _relu(xp, product(seen.pairs, xp.concatenate((elements, w.classes))))
+    pooled = product(_SUM_OF_PAIRS, pairs.reshape(N_PAIRS, -1)).reshape(k, -1)
 
-    inputs = xp.concatenate([seen.terms, differences, xp.abs(differences), pooled], axis=2)
-    state = relu(inputs @ w["inputs"] + w["groups"][seen.groups] + query @ w["query_to_neighbours"])
-    state += relu(state @ w["alone"])
+    inputs = xp.concatenate((seen.terms, differences, xp.abs(differences), pooled), axis=1)
+    state = product(inputs, w.inputs)
+    state += w.groups[seen.groups]
+    state += product(query, w.query_to_neighbours)
+    state = _relu(xp, state)
+    state += _relu(xp, product(state, w.alone))
 
-    weights = _softmax(xp, seen.priors + (state @ w["first_logit"])[..., 0])
-    support = seen.likeness @ weights[:, None, :, None] + 1e-4
-    alike = (seen.likeness[:, 0] * weights[:, None] / support[:, 0]) @ state
-    overall = weights[:, None] @ state
-    joined = xp.concatenate([state, alike, xp.log(support[..., 0]).transpose(0, 2, 1)], axis=2)
-    state = relu(joined @ w["together"] + overall @ w["overall"])
-    state += relu(state @ w["last"])
-    confidence = (overall @ w["confidence"])[:, 0]
-    return Outputs(state @ w["outputs"] + w["output_bias"], confidence, differences)
+    logits = seen.priors + product(state, w.first_logit)[:, 0]
+    weights, like, same = _softmax(xp, logits).reshape(1, k), seen.likeness[0], seen.likeness[1]
+    support = xp.concatenate((product(weights, like), product(weights, same))) + _LEAST_SUPPORT
+    shares = product((_ONE / support[0]).reshape(k, 1), weights)
+    shares *= like
+    overall = product(weights, state)
+    joined = xp.concatenate((state, product(shares, state), xp.log(support).T), axis=1)
+    state = product(joined, w.together)
+    state += product(overall, w.overall)
+    state = _relu(xp, state)
+    state += _relu(xp, product(state, w.last))
+
+    out = product(state, w.outputs)
+    out += w.output_bias
+    senses = _softmax(xp, seen.priors + out[:, 0]), _softmax(xp, seen.priors + out[:, 1])
+    odds = xp.maximum(product(overall, w.confidence)[0], _LEAST_ODDS)
+    return Outputs(xp.column_stack(senses), _ONE / (_ONE + xp.exp(-odds)), out, differences)

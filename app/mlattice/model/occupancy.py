@@ -19,22 +19,11 @@ _EMPTIEST_OF_WHOLE = 0.74  # with whole counts, one kind is full, and none is em
 _FEWEST_ATOMS = 0.05  # a kind of site with fewer is an impurity
 
 
+@compiled
 def occupancy(group: int, counts: np.ndarray, query: Any, z: float) -> int:
     """How `z` times `counts`, which the `CELL` record `query` describes, sit in `group`."""
-    return seat(wyckoff.FREE, wyckoff.FIXED, group, counts, query, z)
-
-
-@compiled
-def seat(
-    free: np.ndarray, fixed: np.ndarray, group: int, counts: np.ndarray, query: Any, z: float
-) -> int:
-    """`occupancy`, for compiled callers."""
     is_whole = query.pattern > 0
-    if (
-        is_whole
-        and abs(z - round(z)) < 1e-6
-        and wyckoff.holds(free, fixed, group, counts, round(z))
-    ):
+    if is_whole and abs(z - round(z)) < 1e-6 and wyckoff.holds(group, counts, round(z)):
         return ORDERED
     # Diffraction often misses hydrogen, so its count proves nothing.
     n_kinds = HYDROGEN if query.kinds[HYDROGEN] < FULL else HYDROGEN + 1
@@ -43,11 +32,12 @@ def seat(
     for kind in range(n_kinds):
         atoms = query.kinds[kind] * math.exp(query.log_atoms) * z
         if atoms > _FEWEST_ATOMS:
+            own = places[kind : kind + 1]
             fewest = math.ceil(atoms * (_EXACT if is_whole else FULL))
             places[kind] = max(round(atoms), fewest)
-            if places[kind] > atoms / FULL or not _holds_one(free, fixed, group, places, kind):
+            if places[kind] > atoms / FULL or not wyckoff.holds(group, own, 1):
                 places[kind] = fewest
-            while not _holds_one(free, fixed, group, places, kind):
+            while not wyckoff.holds(group, own, 1):
                 places[kind] += 1
             fullest = max(fullest, atoms / places[kind])
             emptiest = min(emptiest, atoms / places[kind])
@@ -57,7 +47,7 @@ def seat(
         )
     if fullest < _EXACT or emptiest < _EMPTIEST_OF_WHOLE:
         return MISFIT
-    if not wyckoff.holds(free, fixed, group, places, 1):
+    if not wyckoff.holds(group, places, 1):
         return MISFIT
     return SHARED if emptiest >= _EXACT else VACANT
 
@@ -72,10 +62,3 @@ def worst_inferred(query: Any, is_recalled: bool) -> int:
     if is_recalled or query.pattern == 0:
         return VACANT
     return SHARED if query.measured else ORDERED
-
-
-@compiled
-def _holds_one(
-    free: np.ndarray, fixed: np.ndarray, group: int, places: np.ndarray, kind: int
-) -> bool:
-    return wyckoff.holds(free, fixed, group, places[kind : kind + 1], 1)

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlattice.crystal import wyckoff
 from mlattice.crystal.frames import MONOCLINIC, ORTHORHOMBIC, to_lattice_axes
 from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.crystal.systems import CrystalSystem
-from mlattice.jit import compiled
+from mlattice.jit import compiled, shared
 from mlattice.model import network
+from mlattice.model.cells import SAME_SIZE
 from mlattice.model.comparison import (
     N_SHARED_TERMS,
-    SAME_SIZE,
     UNHEARD,
     Comparison,
     Queries,
@@ -32,24 +31,27 @@ from mlattice.model.forest import (
     Breadth,
     Neighbours,
 )
-from mlattice.model.network import Array, Network, Outputs
-from mlattice.model.occupancy import ORDERED, SHARED, seat
+from mlattice.model.matrices import Array, product
+from mlattice.model.network import Network, Outputs
+from mlattice.model.occupancy import ORDERED, SHARED, occupancy
 from mlattice.model.recall import recall
 from mlattice.model.structure_types import NO_TYPE
 
-BREADTH = Breadth(neighbours=28, branch_size=3.0, outsiders=0.25)
+BREADTH = Breadth(neighbours=28, branch_size=3.0, outsiders=0.25, other_sizes=0.4, weight_floor=0.1)
 
 VOLUME = 6
 """Where a proposal's log volume per atom follows the six numbers of its shape."""
 N_OUTPUTS = 16
-_SHAPE, _GATES, _WIDTHS = slice(2, 8), slice(8, 11), slice(11, 16)
+_SHAPE, _GATES, _WIDTHS = 2, 8, 11  # where each kind of output starts
 ANGLE_WIDTH, VOLUME_WIDTH = 3, 4
 """They follow the widths of the three edges."""
 
 _STRETCH_BIAS = 1.5  # how strongly extra atoms prefer the longest axis; 0 spreads them evenly
 _LIKE_SHAPES = 0.06  # the distance between shapes at which their likeness halves
-_SHAPE_STEP, _VOLUME_STEP, _USUAL_WIDTH = 0.04, 0.02, 0.015  # the units of the network's outputs
-_NARROWEST = 3e-4
+# The units of the network's outputs, and the limits of a width.
+_SHAPE_STEP, _VOLUME_STEP, _USUAL_WIDTH = np.array([0.04, 0.02, 0.015], np.float32)
+_NARROWEST, _WIDEST_OUTPUT = np.array([3e-4, 4], np.float32)
+_UNCORRECTED = network.constant(np.arange(N_OUTPUTS) == _GATES + 2)  # each keeps its residual
 _CREDIBLE_VOLUME, _CREDIBLE_WIDTHS = (0.05, 0.12), 3.0
 """How far a measured log volume may lie from the one that its computed cell implies: unscreened
 and screened, or else in the network's widths."""
@@ -73,16 +75,18 @@ _STEPS = _SHAPE_STEP * _free_shapes()
 
 
 class Borrowed(NamedTuple):
-    """What the neighbours say before any correction."""
+    """What a query's k neighbours say before any correction."""
 
-    shapes: Array  # (n, k, 6), stretched to the query's number of atoms
-    log_volumes: Array  # (n, 1): per atom, by the boosted model
-    departures: Array  # (n, k, 2): from that, by a neighbour's excess and by its residual
-    steps: Array  # (n, 6, 6): the changes of shape that the network's outputs stand for
+    shapes: Array  # (k, 6), stretched to the query's number of atoms
+    log_volume: Array  # per atom, by the boosted model
+    departures: Array  # (k, 2): from that, by a neighbour's excess and by its residual
+    steps: Array  # (6, 6): the changes of shape that the network's outputs stand for
+    seats: Array  # (k,): see `Evidence`, also for the next
+    recalled: Array
 
 
 class Proposals(NamedTuple):
-    """What k neighbours say of each of n cells."""
+    """What k neighbours say of each of n cells; or of one, without the first axis."""
 
     values: Array  # (n, k, 7): the shape, then the log volume per atom
     widths: Array  # (n, k, 5): the scale of each proposal's error
@@ -99,57 +103,40 @@ class Evidence(NamedTuple):
     recalled: np.ndarray  # (n, k): whether it is a training cell of these very contents
 
 
-def propose(
-    queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
-) -> Evidence:
-    """The proposals of `neighbours` among `cells`. With no network, their votes weigh them."""
-    seen, borrowed, seats, recalled = compare_cells(queries, neighbours, cells)
-    if weights:
-        proposals = corrected(np, weights, network.run(np, weights, seen), seen, borrowed)
-    else:
-        proposals = _uncorrected(seen, borrowed)
-    if recalled.any():
-        _recall_cells(queries.cells, cells, *neighbours, recalled, borrowed.shapes, *proposals)
-    return Evidence(proposals, neighbours, seats, recalled)
+def propose(queries: Queries, near: Neighbours, cells: np.ndarray, w: Network | None) -> Evidence:
+    """The proposals of neighbours among `cells`. With no network, their votes weigh them."""
+    n, k = near.rows.shape
+    sizes = (n, k, 7), (n, k, 5), (n, k, 2), (n, 2)
+    proposals = Proposals(*(np.empty(size, np.float32) for size in sizes))
+    evidence = Evidence(proposals, near, np.empty((n, k), np.uint8), np.empty((n, k), np.bool_))
+    _propose(queries, cells, w or _UNCORRECTED, evidence)
+    return evidence
 
 
-def corrected(
-    xp: Any, w: Network, outputs: Outputs, seen: Comparison, borrowed: Borrowed
-) -> Proposals:
-    """Apply the network's outputs. A fit calls this too."""
+@compiled
+def _propose(queries: Queries, cells: np.ndarray, w: Network, evidence: Evidence) -> None:
+    near = evidence.neighbours
+    values, widths, weights, confidence = evidence.proposals
+    for i in range(len(near.rows)):
+        seen, borrowed = compare_cells(queries, near, i, cells)
+        own = corrected(np, w, network.run(np, w, seen), borrowed)
+        if borrowed.recalled.any():
+            _recall_cells(queries.cells[i], cells, near.rows[i], near.votes[i], borrowed, own)
+        values[i], widths[i], weights[i], confidence[i] = own
+        evidence.seats[i], evidence.recalled[i] = borrowed.seats, borrowed.recalled
+
+
+@shared
+def corrected(xp: Any, w: Network, outputs: Outputs, borrowed: Borrowed) -> Proposals:
+    """Apply the network's outputs for one query. A fit calls this too."""
     out = outputs.neighbours
-    gates = out[..., _GATES]
-    by_excess = borrowed.departures[..., :1] + outputs.differences @ w["code_to_volume"]
-    volumes = borrowed.log_volumes[..., None] + _VOLUME_STEP * gates[..., :1]
-    volumes += gates[..., 1:2] * by_excess + gates[..., 2:] * borrowed.departures[..., 1:]
-    return Proposals(
-        xp.concatenate([borrowed.shapes + out[..., _SHAPE] @ borrowed.steps, volumes], axis=2),
-        _NARROWEST + _USUAL_WIDTH * xp.exp(xp.minimum(out[..., _WIDTHS], 4.0)),
-        *network.weigh(xp, outputs, seen),
-    )
-
-
-def _uncorrected(seen: Comparison, borrowed: Borrowed) -> Proposals:
-    volumes = borrowed.log_volumes[..., None] + borrowed.departures[..., 1:]
-    return Proposals(
-        np.concatenate([borrowed.shapes, volumes], axis=2),
-        np.full((*seen.priors.shape, 5), _USUAL_WIDTH, np.float32),
-        *network.weigh_by_votes(seen),
-    )
-
-
-def compare_cells(
-    queries: Queries, neighbours: Neighbours, cells: np.ndarray
-) -> tuple[Comparison, Borrowed, np.ndarray, np.ndarray]:
-    """The network's inputs, the uncorrected proposals, and `Evidence.seats` and `.recalled`."""
-    seen = compare(queries, neighbours, cells)
-    shapes, departures, seats, recalled = _borrow(
-        queries.cells, queries.contents.counts, queries.searches, cells, *neighbours,
-        wyckoff.FREE, wyckoff.FIXED, seen.flags, seen.priors, seen.terms, seen.likeness,
-    )  # fmt: skip
-    steps = _STEPS[queries.searches[:, PART]]
-    borrowed = Borrowed(shapes, queries.cells["log_volume"][:, None], departures, steps)
-    return seen, borrowed, seats, recalled
+    by_excess = borrowed.departures[:, :1] + product(outputs.differences, w.code_to_volume)
+    gates = out[:, _GATES:_WIDTHS]
+    volumes = borrowed.log_volume + _VOLUME_STEP * gates[:, :1] + gates[:, 1:2] * by_excess
+    volumes += gates[:, 2:] * borrowed.departures[:, 1:]
+    shapes = borrowed.shapes + product(out[:, _SHAPE:_GATES].copy(), borrowed.steps)
+    widths = _NARROWEST + _USUAL_WIDTH * xp.exp(xp.minimum(out[:, _WIDTHS:], _WIDEST_OUTPUT))
+    return Proposals(xp.concatenate((shapes, volumes), axis=1), widths, *outputs[:2])
 
 
 @compiled
@@ -164,60 +151,51 @@ def on_lattice_axes(query: Any, system: int) -> bool:
 
 
 @compiled
-def _borrow(
-    queries: np.ndarray,
-    counts: np.ndarray,
-    searches: np.ndarray,
-    cells: np.ndarray,
-    rows: np.ndarray,
-    votes: np.ndarray,
-    free: np.ndarray,
-    fixed: np.ndarray,
-    flags: np.ndarray,
-    priors: np.ndarray,
-    terms: np.ndarray,
-    likeness: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    n, k = rows.shape
-    shapes, departures = np.zeros((n, k, 6), np.float32), np.zeros((n, k, 2), np.float32)
-    seats, recalled = np.zeros((n, k), np.uint8), np.zeros((n, k), np.bool_)
-    labels = np.empty(k, np.int64)
-    for i in range(n):
-        query, system, wants_type = queries[i], searches[i, PART], searches[i, PATTERN] > 0
-        flags[i, system] = flags[i, 7 + query.measured] = 1
-        flags[i, 9], flags[i, 10], flags[i, 11] = query.group > 0, query.pattern == 0, wants_type
-        flags[i, 12] = 10 * query.excess
-        for j in range(k):
-            labels[j] = -j - 1
-            if rows[i, j] == NOBODY:
-                for axis in range(6):
-                    shapes[i, j, axis] = shapes[i, 0, axis]
-                continue
-            cell, shape = cells[rows[i, j]], shapes[i, j]
-            growth = query.log_atoms - cell.log_atoms
+def compare_cells(
+    queries: Queries, near: Neighbours, i: int, cells: np.ndarray
+) -> tuple[Comparison, Borrowed]:
+    """The network's inputs for query `i`, and its uncorrected proposals."""
+    seen = compare(queries, near, i, cells)
+    query, counts, search = queries.cells[i], queries.contents.counts[i], queries.searches[i]
+    rows, votes, system, wants_type = near.rows[i], near.votes[i], search[PART], search[PATTERN] > 0
+    k, flags = len(rows), seen.flags
+    shapes, departures = np.zeros((k, 6), np.float32), np.zeros((k, 2), np.float32)
+    seats, recalled, labels = np.zeros(k, np.uint8), np.zeros(k, np.bool_), np.empty(k, np.int64)
+    flags[system] = flags[7 + query.measured] = 1
+    flags[9], flags[10], flags[11] = query.group > 0, query.pattern == 0, wants_type
+    flags[12] = 10 * query.excess
+    for j in range(k):
+        labels[j] = -j - 1
+        if rows[j] == NOBODY:
             for axis in range(6):
-                shape[axis] = cell.shape[axis]
-            if on_lattice_axes(query, system):
-                to_lattice_axes(shape, system)
-            if abs(growth) >= SAME_SIZE:
-                _stretch(shape, growth)
-            elif votes[i, j, OWN_COMPOSITION] and cell.measured == query.measured:
-                recalled[i, j] = votes[i, j, BRANCH] > 0
-                priors[i, j] += UNHEARD / 2 * recalled[i, j]
-            departures[i, j, 0], departures[i, j, 1] = cell.excess - query.excess, cell.residual
-            seats[i, j] = seat(free, fixed, query.group or cell.group, counts[i], query, 1.0)
-            labels[j] = _type_label(cell, labels[j]) if wants_type else EITHER_HAND[cell.group]
-            own = terms[i, j, N_SHARED_TERMS:]
-            for axis in range(3):
-                own[axis], own[axis + 3] = 2 * shape[axis], 5 * (shape[axis + 3] - 0.9)
-            own[6] = min(max(8 * departures[i, j, 0], -3), 3)
-            own[7] = min(max(20 * cell.residual, -3), 3)
-            own[8] = min(max(4 * (query.log_volume - cell.log_volume), -3), 3)
-            own[9], own[10] = abs(own[7]), abs(own[8])
-            own[11], own[12] = seats[i, j] == ORDERED, seats[i, j] >= SHARED
-            own[13] = not cell.standard
-        _set_likeness(shapes[i], labels, likeness[i])
-    return shapes, departures, seats, recalled
+                shapes[j, axis] = shapes[0, axis]
+            continue
+        cell, shape = cells[rows[j]], shapes[j]
+        growth = query.log_atoms - cell.log_atoms
+        for axis in range(6):
+            shape[axis] = cell.shape[axis]
+        if on_lattice_axes(query, system):
+            to_lattice_axes(shape, system)
+        if abs(growth) >= SAME_SIZE:
+            _stretch(shape, growth)
+        elif votes[j, OWN_COMPOSITION] and cell.measured == query.measured:
+            recalled[j] = votes[j, BRANCH] > 0
+            seen.priors[j] += UNHEARD / 2 * recalled[j]
+        departures[j, 0], departures[j, 1] = cell.excess - query.excess, cell.residual
+        seats[j] = occupancy(query.group or cell.group, counts, query, 1.0)
+        labels[j] = _type_label(cell, labels[j]) if wants_type else EITHER_HAND[cell.group]
+        own = seen.terms[j, N_SHARED_TERMS:]
+        for axis in range(3):
+            own[axis], own[axis + 3] = 2 * shape[axis], 5 * (shape[axis + 3] - 0.9)
+        own[6] = min(max(8 * departures[j, 0], -3), 3)
+        own[7] = min(max(20 * cell.residual, -3), 3)
+        own[8] = min(max(4 * (query.log_volume - cell.log_volume), -3), 3)
+        own[9], own[10] = abs(own[7]), abs(own[8])
+        own[11], own[12] = seats[j] == ORDERED, seats[j] >= SHARED
+        own[13] = not cell.standard
+    _set_likeness(shapes, labels, seen.likeness)
+    steps = _STEPS[system].copy()
+    return seen, Borrowed(shapes, query.log_volume, departures, steps, seats, recalled)
 
 
 @compiled
@@ -290,35 +268,22 @@ def _is_contradicted(
 
 @compiled
 def _recall_cells(
-    queries: np.ndarray,
+    query: Any,
     cells: np.ndarray,
     rows: np.ndarray,
     votes: np.ndarray,
-    recalled: np.ndarray,
-    shapes: np.ndarray,
-    values: np.ndarray,
-    widths: np.ndarray,
-    weights: np.ndarray,
-    confidence: np.ndarray,
+    borrowed: Borrowed,
+    proposals: Proposals,
 ) -> None:
-    for i in range(len(rows)):
-        for j in range(rows.shape[1]):
-            if recalled[i, j] and queries[i].measured:
-                recalled[i, j] = not _is_contradicted(
-                    queries[i], cells, rows[i], votes[i], j, values[i], widths[i]
-                )
-        recall(
-            cells,
-            rows[i],
-            recalled[i],
-            queries[i].measured,
-            _SCREENED_LEAD,
-            weights[i],
-            confidence[i],
-        )
-        for j in range(rows.shape[1]):
-            if recalled[i, j]:
-                for axis in range(6):
-                    values[i, j, axis] = shapes[i, j, axis]
-                values[i, j, VOLUME] = queries[i].log_volume + cells[rows[i, j]].residual
-                widths[i, j] = _RECALLED_WIDTH[queries[i].measured]
+    values, widths, weights, confidence = proposals
+    recalled = borrowed.recalled
+    for j in range(len(rows)):
+        if recalled[j] and query.measured:
+            recalled[j] = not _is_contradicted(query, cells, rows, votes, j, values, widths)
+    recall(cells, rows, recalled, query.measured, _SCREENED_LEAD, weights, confidence)
+    for j in range(len(rows)):
+        if recalled[j]:
+            for axis in range(6):
+                values[j, axis] = borrowed.shapes[j, axis]
+            values[j, VOLUME] = query.log_volume + cells[rows[j]].residual
+            widths[j] = _RECALLED_WIDTH[query.measured]

@@ -14,7 +14,9 @@ from mlattice.model.calibration import Calibration
 from mlattice.model.cells import CELL
 from mlattice.model.features import ElementTable
 from mlattice.model.forest import Forest
+from mlattice.model.matrices import aligned
 from mlattice.model.model import Model
+from mlattice.model.network import Network
 from mlattice.model.structure_types import StructureTypes
 from mlattice.model.trees import BoostedTrees
 
@@ -49,18 +51,22 @@ def _assemble(files: dict[str, Arrays], manifest: dict[str, Any]) -> Model:
         cell_forest=Forest(
             np.hstack(parts), np.cumsum([0, *sizes]), volume["edges"], _records(files["cells"])
         ),
-        cell_network=files["cell_network"] or None,
+        cell_network=_network(files["cell_network"]),
         symmetry_forest=Forest(
             slots,
             np.array([0, slots.shape[1]]),
             files["symmetry"]["edges"],
             _records(files["phases"]),
         ),
-        symmetry_network=files["symmetry_network"] or None,
+        symmetry_network=_network(files["symmetry_network"]),
         types=StructureTypes(**files["types"]) if files["types"] else StructureTypes.empty(),
         calibration=Calibration(**files["calibration"]),
         manifest=manifest,
     )
+
+
+def _network(weights: Arrays) -> Network | None:
+    return Network(**{name: aligned(one) for name, one in weights.items()}) if weights else None
 
 
 def _take_apart(model: Model) -> dict[str, Arrays]:
@@ -69,10 +75,10 @@ def _take_apart(model: Model) -> dict[str, Arrays]:
         "elements": _fields(model.elements),
         "volume": _fields(model.volume) | {"edges": forest.edges},
         "cells": _columns(forest.cells),
-        "cell_network": dict(model.cell_network or {}),
+        "cell_network": model.cell_network._asdict() if model.cell_network else {},
         "symmetry": {"slots": symmetry.slots, "edges": symmetry.edges},
         "phases": _columns(symmetry.cells),
-        "symmetry_network": dict(model.symmetry_network or {}),
+        "symmetry_network": model.symmetry_network._asdict() if model.symmetry_network else {},
         "types": _fields(model.types),
         "calibration": _fields(model.calibration),
     }

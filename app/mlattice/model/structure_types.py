@@ -98,7 +98,8 @@ class StructureTypes:
 
         Rock salt gives one key whichever element takes which role. A perovskite gives two.
         """
-        roles = self.family_roles[slice(*self._family_role_starts[index : index + 2])].tolist()
-        placed, n = [elements[role] for role in roles], len(elements)
-        first = min(placed[start : start + n] for start in range(0, len(placed), n))
-        return (int(self.families[index]), *first)
+        roles = self.family_roles[slice(*self._family_role_starts[index : index + 2])]
+        if len(roles) == len(elements):
+            return (self.families.item(index), *map(elements.__getitem__, roles.tolist()))
+        ways = np.array(elements)[roles].reshape(-1, len(elements))
+        return (self.families.item(index), *ways[np.lexsort(ways.T[::-1])[0]].tolist())

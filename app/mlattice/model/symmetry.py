@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlattice.crystal import wyckoff
 from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.crystal.systems import SYSTEM_OF_GROUP
+from mlattice.crystal.wyckoff import LOG_OPERATIONS
 from mlattice.jit import compiled
 from mlattice.limits import MAX_ATOMS
 from mlattice.model import network
-from mlattice.model.cells import ANION, CATION
+from mlattice.model.cells import ANION, CATION, SAME_SIZE
 from mlattice.model.comparison import (
     N_SHARED_TERMS,
-    SAME_SIZE,
     UNHEARD,
     Comparison,
     Queries,
@@ -37,12 +36,13 @@ from mlattice.model.forest import (
     Neighbours,
 )
 from mlattice.model.network import Network
-from mlattice.model.occupancy import ORDERED, SHARED, seat, worst_inferred
+from mlattice.model.occupancy import ORDERED, SHARED, occupancy, worst_inferred
 from mlattice.model.recall import recall
 
 BREADTH = Breadth(neighbours=28, branch_size=6.0, outsiders=0.0)
 N_OUTPUTS = 2
 
+_BY_VOTES = network.constant(np.zeros(N_OUTPUTS))
 _SYSTEMS = np.array([SYSTEM_OF_GROUP.get(group, 0) for group in range(231)])
 _SPLIT_FORMULA = 0.1  # what a cell counts that does not hold whole formulas, as they were written
 _LIKE_SIZE = 0.12  # with fractional counts, reduced formulas this close in log atoms share their z
@@ -68,101 +68,83 @@ class Labels(NamedTuple):
         )
 
 
-def vote(
-    queries: Queries, neighbours: Neighbours, cells: np.ndarray, weights: Network | None
-) -> Labels:
-    """The labels of `neighbours` among `cells`. With no network, their votes weigh them."""
-    seen, zs, recalled = compare_labels(queries, neighbours, cells)
-    if weights:
-        shares, confidence = network.weigh(np, network.run(np, weights, seen), seen)
-    else:
-        shares, confidence = network.weigh_by_votes(seen)
-    if recalled.any():
-        _recall_labels(queries.cells, cells, neighbours.rows, recalled, shares, confidence)
-    return Labels(seen.groups, zs, shares[..., 0] * confidence[:, :1], recalled)
-
-
-def compare_labels(
-    queries: Queries, neighbours: Neighbours, cells: np.ndarray
-) -> tuple[Comparison, np.ndarray, np.ndarray]:
-    """The network's inputs, and `Labels.zs` and `.recalled`."""
-    seen = compare(queries, neighbours, cells)
-    zs, recalled = _borrow(
-        queries.cells, queries.contents.counts, queries.searches, cells, *neighbours,
-        wyckoff.FREE, wyckoff.FIXED, wyckoff.LOG_OPERATIONS,
-        seen.flags, seen.priors, seen.terms, seen.likeness,
-    )  # fmt: skip
-    return seen, zs, recalled
+def vote(queries: Queries, near: Neighbours, cells: np.ndarray, w: Network | None) -> Labels:
+    """The labels of neighbours among `cells`. With no network, their votes weigh them."""
+    kinds = np.int64, np.float64, np.float32, np.bool_
+    labels = Labels(*(np.empty(near.rows.shape, kind) for kind in kinds))
+    _vote(queries, near, cells, w or _BY_VOTES, labels)
+    return labels
 
 
 @compiled
-def _borrow(
-    queries: np.ndarray,
-    counts: np.ndarray,
-    searches: np.ndarray,
-    cells: np.ndarray,
-    rows: np.ndarray,
-    votes: np.ndarray,
-    free: np.ndarray,
-    fixed: np.ndarray,
-    log_operations: np.ndarray,
-    flags: np.ndarray,
-    priors: np.ndarray,
-    terms: np.ndarray,
-    likeness: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    n, k = rows.shape
-    zs, recalled = np.zeros((n, k)), np.zeros((n, k), np.bool_)
-    labels = np.empty((2, k), np.int64)
-    for i in range(n):
-        query, search = queries[i], searches[i]
-        first, last, step = search[FIRST_GROUP], search[LAST_GROUP], search[Z_STEP]
-        has_z = step == search[HIGHEST_Z]
-        flags[i, _SYSTEMS[first]] = last - first < 229
-        flags[i, 7 + query.measured] = 1
-        flags[i, 9], flags[i, 10], flags[i, 11] = query.group > 0, query.pattern == 0, has_z
-        is_known, familiar = False, -math.inf
-        for j in range(k):
-            if votes[i, j, READING] == PARENT:
-                familiar = max(familiar, cells[rows[i, j]].familiarity)
-        for j in range(k):
-            labels[0, j] = labels[1, j] = -j - 1
-            if rows[i, j] == NOBODY:
-                continue
-            cell, is_own = cells[rows[i, j]], votes[i, j, OWN_COMPOSITION] > 0
-            z = float(step) if has_z else _z_like(query, cell, votes[i, j, READING] == MERGED)
-            seated = seat(free, fixed, int(cell.group), counts[i], query, z)
-            is_recalled = is_own and cell.measured == query.measured
-            is_believed = is_recalled and cell.generation > 0  # a lab's own, however it is filled
-            misses_step = step > 1 and abs(z / step - round(z / step)) > 1e-6
-            if (
-                misses_step
-                or z * math.exp(query.log_atoms) > MAX_ATOMS
-                or (seated < worst_inferred(query, is_recalled) and not is_believed)
-            ):
-                priors[i, j] = UNHEARD
-                continue
-            zs[i, j] = z
-            recalled[i, j] = is_own and cell.measured <= query.measured
-            is_known |= is_recalled
-            priors[i, j] += UNHEARD / 2 * is_recalled
-            size = round(z * 720)
-            labels[0, j] = 256 * size + EITHER_HAND[cell.group]
-            labels[1, j] = 256 * size + _SYSTEMS[cell.group]
-            own = terms[i, j, N_SHARED_TERMS:]
-            own[_SYSTEMS[cell.group]] = 1
-            own[7], own[8], own[9] = seated == ORDERED, seated >= SHARED, z == cell.z
-            own[10], own[11] = math.log(z) - 1, abs(z - round(z)) > 1e-6
-            own[12] = (math.log(z) + query.log_atoms - 3.3) / 1.2
-            own[13] = math.log(z) - log_operations[cell.group] + 1
-            if votes[i, j, READING] == PARENT:
-                own[14] = 2 * math.exp((cell.familiarity - familiar) / 2)
-        for j in range(k):
-            recalled[i, j] &= is_known  # a computed twin alone is for the network to judge
-            for other in range(k):
-                likeness[i, 0, j, other] = labels[0, j] == labels[0, other]
-                likeness[i, 1, j, other] = labels[1, j] == labels[1, other]
-    return zs, recalled
+def _vote(
+    queries: Queries, near: Neighbours, cells: np.ndarray, w: Network, labels: Labels
+) -> None:
+    for i in range(len(near.rows)):
+        seen, zs, recalled = compare_labels(queries, near, i, cells)
+        weights, confidence, _, _ = network.run(np, w, seen)
+        recall(cells, near.rows[i], recalled, queries.cells[i].measured, 0.0, weights, confidence)
+        for j in range(len(zs)):
+            labels.groups[i, j], labels.zs[i, j] = seen.groups[j], zs[j]
+            labels.chances[i, j], labels.recalled[i, j] = weights[j, 0] * confidence[0], recalled[j]
+
+
+@compiled
+def compare_labels(
+    queries: Queries, near: Neighbours, i: int, cells: np.ndarray
+) -> tuple[Comparison, np.ndarray, np.ndarray]:
+    """The network's inputs for query `i`, and its `Labels.zs` and `.recalled`."""
+    seen = compare(queries, near, i, cells)
+    query, counts, search = queries.cells[i], queries.contents.counts[i], queries.searches[i]
+    rows, votes, flags, k = near.rows[i], near.votes[i], seen.flags, len(seen.priors)
+    zs, recalled, labels = np.zeros(k), np.zeros(k, np.bool_), np.empty((2, k), np.int64)
+    first, last, step = search[FIRST_GROUP], search[LAST_GROUP], search[Z_STEP]
+    has_z = step == search[HIGHEST_Z]
+    flags[_SYSTEMS[first]] = last - first < 229
+    flags[7 + query.measured] = 1
+    flags[9], flags[10], flags[11] = query.group > 0, query.pattern == 0, has_z
+    is_known, familiar = False, -math.inf
+    for j in range(k):
+        if votes[j, READING] == PARENT:
+            familiar = max(familiar, cells[rows[j]].familiarity)
+    for j in range(k):
+        labels[0, j] = labels[1, j] = -j - 1
+        if rows[j] == NOBODY:
+            continue
+        cell, is_own = cells[rows[j]], votes[j, OWN_COMPOSITION] > 0
+        z = float(step) if has_z else _z_like(query, cell, votes[j, READING] == MERGED)
+        seat = occupancy(int(cell.group), counts, query, z)
+        is_recalled = is_own and cell.measured == query.measured
+        is_believed = is_recalled and cell.generation > 0  # a lab's own, however it is filled
+        misses_step = step > 1 and abs(z / step - round(z / step)) > 1e-6
+        if (
+            misses_step
+            or z * math.exp(query.log_atoms) > MAX_ATOMS
+            or (seat < worst_inferred(query, is_recalled) and not is_believed)
+        ):
+            seen.priors[j] = UNHEARD
+            continue
+        zs[j] = z
+        recalled[j] = is_own and cell.measured <= query.measured
+        is_known |= is_recalled
+        seen.priors[j] += UNHEARD / 2 * is_recalled
+        size = round(z * 720)
+        labels[0, j] = 256 * size + EITHER_HAND[cell.group]
+        labels[1, j] = 256 * size + _SYSTEMS[cell.group]
+        own = seen.terms[j, N_SHARED_TERMS:]
+        own[_SYSTEMS[cell.group]] = 1
+        own[7], own[8], own[9] = seat == ORDERED, seat >= SHARED, z == cell.z
+        own[10], own[11] = math.log(z) - 1, abs(z - round(z)) > 1e-6
+        own[12] = (math.log(z) + query.log_atoms - 3.3) / 1.2
+        own[13] = math.log(z) - LOG_OPERATIONS[cell.group] + 1
+        if votes[j, READING] == PARENT:
+            own[14] = 2 * math.exp((cell.familiarity - familiar) / 2)
+    for j in range(k):
+        recalled[j] &= is_known  # a computed twin alone is for the network to judge
+        for other in range(k):
+            seen.likeness[0, j, other] = labels[0, j] == labels[0, other]
+            seen.likeness[1, j, other] = labels[1, j] == labels[1, other]
+    return seen, zs, recalled
 
 
 @compiled
@@ -191,19 +173,6 @@ def _z_like(query: Any, cell: Any, is_merged: bool) -> float:
     if is_merged and ratio < 1 and places > 0.5:  # the formula is larger than the cell
         return max(round(ratio * places), 1) / round(places)
     return float(max(round(ratio), 1))
-
-
-@compiled
-def _recall_labels(
-    queries: np.ndarray,
-    cells: np.ndarray,
-    rows: np.ndarray,
-    recalled: np.ndarray,
-    weights: np.ndarray,
-    confidence: np.ndarray,
-) -> None:
-    for i in range(len(rows)):
-        recall(cells, rows[i], recalled[i], queries[i].measured, 0.0, weights[i], confidence[i])
 
 
 class Tally(NamedTuple):

@@ -1,7 +1,7 @@
 """The distinct cells of given contents in a given crystal system or space group."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from mlattice.limits import MAX_ATOMS
 from mlattice.model.comparison import Queries
 from mlattice.model.features import Contents
 from mlattice.model.model import Model
-from mlattice.model.modes import CHANCE, CONFIRMED, GENERATION, GROUP, OCCUPANCY, Found, find_cells
+from mlattice.model.modes import CHANCE, CONFIRMED, GENERATION, GROUP, OCCUPANCY, find_cells
 from mlattice.model.occupancy import ORDERED
-from mlattice.prediction.blocks import in_blocks
 
 _SEARCHES_OF_GROUP = {
     group: (either, either, 1, MAX_ATOMS, 0, 0, -1)
@@ -59,45 +58,24 @@ class Answers(NamedTuple):
     spreads: np.ndarray
 
 
-class _Asked(NamedTuple):
-    """Tasks as arrays."""
-
-    contents: Contents
-    searches: np.ndarray
-    are_whole: np.ndarray
-
-    @classmethod
-    def of(cls, tasks: Sequence[Task]) -> Self:
-        formulas, zs, are_whole, *_ = zip(*tasks, strict=True)
-        searches = [
-            (task.measured, task.system)
-            + (_SEARCHES_OF_GROUP[task.group] if task.group else _SEARCHES_OF_SYSTEM[task.system])
-            for task in tasks
-        ]
-        return cls(Contents.of(formulas, zs), np.array(searches), np.array(are_whole))
-
-    def queries(self, rows: slice, model: Model) -> Queries:
-        queries = model.cell_queries(self.contents.take(rows), self.searches[rows])
-        queries.cells["pattern"] *= self.are_whole[rows]
-        return queries
-
-
 def cell_queries(tasks: Sequence[Task], model: Model) -> Queries:
     """The tasks as the cell forest takes them."""
-    return _Asked.of(tasks).queries(slice(None), model)
+    formulas, zs, are_whole, *_ = zip(*tasks, strict=True)
+    searches = [
+        (task.measured, task.system)
+        + (_SEARCHES_OF_GROUP[task.group] if task.group else _SEARCHES_OF_SYSTEM[task.system])
+        for task in tasks
+    ]
+    queries = model.cell_queries(Contents.of(formulas, zs), np.array(searches))
+    queries.cells["pattern"] *= np.array(are_whole)
+    return queries
 
 
 def answer_tasks(tasks: Sequence[Task], model: Model) -> Answers:
     """Find the cells of all the tasks at once."""
-    asked, most = _Asked.of(tasks), np.array([task.most for task in tasks])
-    longest = max(task.most for task in tasks)
-
-    def find(rows: slice) -> Found:
-        queries = asked.queries(rows, model)
-        evidence = model.propose(queries)
-        return find_cells(queries, evidence, model.cell_forest.cells, most[rows], longest)
-
-    found = Found(*in_blocks(find, len(tasks)))
+    queries, most = cell_queries(tasks, model), [task.most for task in tasks]
+    evidence = model.propose(queries)
+    found = find_cells(queries, evidence, model.cell_forest.cells, np.array(most), max(most))
     cells = [
         [
             Cell(

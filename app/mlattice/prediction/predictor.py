@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsFloat, SupportsIndex, TypeAlias
 
@@ -40,7 +40,8 @@ Request: TypeAlias = "str | Composition | Mapping[str, Any] | CrystalRequest"
 """A formula alone, or the arguments of `Predictor.predict` by name."""
 
 CHUNK = 512
-"""How many requests of a batch go through the steps together."""
+"""The most requests of a batch that go through the steps together."""
+_FEWEST_FOR_THREADS = 100
 
 
 def start_numba() -> None:
@@ -133,17 +134,25 @@ class Predictor:
         """
         if isinstance(requests, str | Mapping):
             raise TypeError("predict_many takes a list of requests. For a single one, use predict.")
-        results: list[Prediction | Failure] = []
-        remaining = iter(requests)
-        while chunk := list(islice(remaining, CHUNK)):
-            queries, reduced, refusals = read_queries(chunk, self.model)
-            replies: list[Prediction | Failure] = []
-            if reduced:
-                replies += write_replies(queries, solve(queries, reduced, self.model), self.model)
-            for place in sorted(refusals):
-                replies.insert(place, write_failure(chunk[place], refusals[place]))
-            results += replies
-        return results
+        items = list(requests)
+        if len(items) < _FEWEST_FOR_THREADS:
+            return self._answer_chunk(items)
+        # One chunk's Python runs beside another's kernels, which do not hold the GIL. So the first
+        # is half as long, to put the threads out of step. They end here, so a process may fork.
+        size = min(len(items) // 3 + 1, CHUNK)
+        cuts = [0, *range(size // 2, len(items), size), len(items)]
+        chunks = [items[start:end] for start, end in pairwise(cuts)]
+        with ThreadPoolExecutor(2) as pool:
+            return list(chain.from_iterable(pool.map(self._answer_chunk, chunks)))
+
+    def _answer_chunk(self, chunk: list[Request]) -> list[Prediction | Failure]:
+        queries, reduced, refusals = read_queries(chunk, self.model)
+        replies: list[Prediction | Failure] = []
+        if reduced:
+            replies += write_replies(queries, solve(queries, reduced, self.model), self.model)
+        for place in sorted(refusals):
+            replies.insert(place, write_failure(chunk[place], refusals[place]))
+        return replies
 
     def structures(
         self,

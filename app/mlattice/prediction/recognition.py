@@ -98,7 +98,7 @@ def recognize(queries: Sequence[Query], model: Model) -> Queries:
             query.z_step = round(1 / query.scale)
             if query.request.z is None and query.formula.is_cell:
                 own = phases[i] if query.known else phases[i, :0]
-                _read_as_cell(query, model.symmetry_forest.cells[own[own != NOBODY]])
+                _read_as_cell(query, model.symmetry_forest.cells.take(own[own != NOBODY]))
     _recognize_multiples([query for query in queries if not (query.known or query.is_whole)], model)
     return reduced
 

@@ -15,8 +15,8 @@ from mlattice.crystal.cell import is_hit
 from mlattice.crystal.handedness import EITHER_HAND
 from mlattice.crystal.systems import SYSTEM_OF_GROUP
 from mlattice.limits import MAX_ATOMS
-from mlattice.model.cells import N_SLOTS, pattern_of
-from mlattice.model.comparison import SAME_SIZE, Queries
+from mlattice.model.cells import N_SLOTS, SAME_SIZE, pattern_of
+from mlattice.model.comparison import Queries
 from mlattice.model.features import MENDELEEV
 from mlattice.model.forest import BRANCH, OWN_COMPOSITION, PART, PATTERN
 from mlattice.model.model import Model
@@ -102,10 +102,10 @@ def _labels(query: Query, reduced: Queries, model: Model) -> list[Label]:
     labels: dict[tuple[int, float], Label] = {}
     typed_share = _TYPED_SHARE_IF_KNOWN if query.known else _TYPED_SHARE
     for share, symmetry in [(1 - typed_share, plain), (typed_share, typed)]:
-        for label in symmetry.labels:
-            key = EITHER_HAND[label.group], label.z
-            before = labels.get(key, label._replace(chance=0))
-            labels[key] = before._replace(chance=before.chance + share * label.chance)
+        for group, z, chance in symmetry.labels:
+            key = EITHER_HAND.item(group), z
+            first_hand, _, before = labels.get(key, (group, z, 0.0))
+            labels[key] = Label(first_hand, z, before + share * chance)
     return sorted(labels.values(), key=lambda label: -label.chance)[:most]
 
 
@@ -125,7 +125,7 @@ def _options(query: Query, reduced: Queries, model: Model) -> list[_Option]:
                 continue
             member, z, species = heaviest_member(sites), 1.0, _species_of(sites, properties)
             pattern = pattern_of(np.array(member.counts))
-        kind = pattern, EITHER_HAND[label.group], round(member.n_atoms * z)
+        kind = pattern, EITHER_HAND.item(label.group), round(member.n_atoms * z)
         if len(species) <= N_SLOTS and kind in model.typed_cells:
             system = SYSTEM_OF_GROUP[label.group]
             task = Task(member, z, True, query.measured, system, label.group, 1)
@@ -149,7 +149,7 @@ def _votes(
 ) -> dict[tuple[int, ...], list[_Vote]]:
     """By structure: the ways to it, the likeliest first."""
     (rows, votes), (_, _, weights, confidence) = evidence.neighbours, evidence.proposals
-    cells = model.cell_forest.cells[rows]
+    cells = model.cell_forest.cells.take(rows)  # far faster than indexing, for records
     same_size = np.abs(cells["log_atoms"] - queries.cells["log_atoms"][:, None]) < SAME_SIZE
     gaps = np.sort(cells["fractions"]) - np.sort(queries.cells["fractions"])[:, None]
     same_counts = np.abs(gaps).max(axis=2) < _SAME_FRACTION  # a pattern is only a hash
@@ -221,7 +221,7 @@ def _build(
     values, widths, weights, _ = evidence.proposals
     for vote in ways:
         i, (label, _, species, is_ordered) = vote.option, options[vote.option]
-        lenders = model.cell_forest.cells[evidence.neighbours.rows[i, vote.members]]
+        lenders = model.cell_forest.cells.take(evidence.neighbours.rows[i, vote.members])
         like = lenders[0]
         members = np.zeros(weights.shape[1], np.float32)
         members[vote.members] = (weights[i, vote.members, 0] + 1e-9) * (

@@ -13,8 +13,7 @@ from mlattice.limits import MAX_ATOMS
 from mlattice.model.comparison import Queries
 from mlattice.model.forest import PATTERN, Search
 from mlattice.model.model import Model
-from mlattice.model.symmetry import Tally, tally
-from mlattice.prediction.blocks import in_blocks
+from mlattice.model.symmetry import tally
 from mlattice.prediction.isomorphism import shared_phases
 from mlattice.prediction.query import Query
 from mlattice.prediction.recognition import Reduced, fitting_zs, group_range, reduced_formula
@@ -59,13 +58,8 @@ def infer_symmetries(
     merging = np.array([query.merging for query in queries])
     units = np.array([1 if q.is_percent else max(round(1 / q.scale), 1) for q in queries], float)
 
-    shared = _phases_of_ends(queries, reduced, model)
-
-    def vote(rows: slice) -> Tally:
-        labels = model.vote(reduced.take(rows), merging[rows])
-        return tally(labels if shared is None else labels.joined_by(shared[rows]), units[rows])
-
-    voted = Tally(*in_blocks(vote, len(queries)))
+    votes, shared = model.vote(reduced, merging), _phases_of_ends(queries, reduced, model)
+    voted = tally(votes if shared is None else votes.joined_by(shared), units)
     rows = zip(voted.labels[:, : max(most)].tolist(), voted.counts.tolist(), strict=True)
     symmetries = []
     for i, (query, (found, count)) in enumerate(zip(queries, rows, strict=True)):

@@ -10,13 +10,14 @@ import orjson
 from fastapi import HTTPException, Request, Response
 from starlette.types import Receive, Scope, Send
 
-from mlattice.prediction.predictor import CHUNK, Predictor
+from mlattice.prediction.predictor import Predictor
 from mlattice.web.observation import note_items
 
 BUSY = "The service is busy with other batches: try again shortly."
 _SHORT_TURN, _LONG_TURN, _QUIET = 0.012, 0.12, 1.0
 """In seconds. The long, faster turn is taken if no other kind of request has come lately."""
-_WITH_CANDIDATES = 32  # items in a turn: one may cost twenty times as much as those before it
+_TOGETHER, _WITH_CANDIDATES = 1000, 32
+"""The most items in a turn. With candidates, one may cost twenty times as much as those before."""
 _LOOP_ROUNDS = 10  # in which a request that has arrived is read, gathered and answered
 _PIECE_BYTES = 64 * 1024
 Item = TypeVar("Item")
@@ -33,7 +34,7 @@ async def hold_slot(request: Request) -> AsyncIterator[None]:
 
 
 async def in_turns(
-    work: Callable[[list[Item]], Part], items: list[Item], request: Request, most: int = CHUNK
+    work: Callable[[list[Item]], Part], items: list[Item], request: Request, most: int = _TOGETHER
 ) -> Sequence[Part]:
     """`work` on up to `most` items at a time, between other requests, until the client leaves.
 
@@ -62,7 +63,7 @@ async def answer(predictor: Predictor, items: list[Any], request: Request) -> Re
         return orjson.dumps(results)[1:-1], sum("error" in result for result in results)
 
     has_candidates = any(isinstance(item, dict) and item.get("top_k") for item in items)
-    parts = await in_turns(work, items, request, _WITH_CANDIDATES if has_candidates else CHUNK)
+    parts = await in_turns(work, items, request, _WITH_CANDIDATES if has_candidates else _TOGETHER)
     note_items(request, len(items), refused=sum(refused for _, refused in parts))
     results = b",".join(text for text, _ in parts)
     return PacedResponse(b'{"results":[%b]}' % results, media_type="application/json")

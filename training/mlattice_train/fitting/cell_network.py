@@ -1,6 +1,7 @@
 """Teaches the cell network. Each training cell is a query for the trees that never saw it."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -16,24 +17,26 @@ from mlattice.model.cells import describe
 from mlattice.model.comparison import Queries
 from mlattice.model.features import LOG_VOLUME
 from mlattice.model.forest import NOBODY, PART, searches_from
+from mlattice.model.matrices import Array
 from mlattice.model.model import Model
-from mlattice.model.network import Array, Network, Outputs
+from mlattice.model.network import Layout, Network, Outputs
 from mlattice.model.proposals import ANGLE_WIDTH, VOLUME, VOLUME_WIDTH, Borrowed
 from mlattice.model.structure_types import NO_TYPE, StructureTypes
 from mlattice_train.fitting.forests import Grown
 from mlattice_train.fitting.networks import (
     BATCH,
     Batch,
-    Layout,
     initial_weights,
     log_chance,
     log_loss,
+    stacked,
     thinned,
     train,
+    with_spares,
 )
 
-LAYOUT = Layout(tower=128, encoder=64, pairs=32, state=64, outputs=proposals.N_OUTPUTS)
-EPOCHS = 10  # on set-aside cells, 6 did worse, and so did 16
+LAYOUT = Layout(tower=128, encoder=64, pairs=32, state=48, outputs=proposals.N_OUTPUTS)
+EPOCHS = 20  # on set-aside cells, 30 did no better, and nor did a state of 64
 
 # A lesson gives the crystal system, or the group, or the group and asks for a structure type.
 _SYSTEM_GIVEN, _GROUP_GIVEN, _TYPE_WANTED = range(3)
@@ -53,10 +56,10 @@ class _Answers(NamedTuple):
 
 def fit_cell_network(
     model: Model, grown: Grown, excesses: np.ndarray, folds: np.ndarray, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
+) -> Network:
     """The weights. `excesses[fold]` are a boosted model's, fitted without that fold's cells."""
     weights = initial_weights(LAYOUT, grown.records.features, rng)
-    weights["output_bias"][9:11] = 0.2, 0.3  # some trust in a neighbour's excess and residual
+    weights.output_bias[9:11] = 0.2, 0.3  # some trust in a neighbour's excess and residual
     batches = _batches(model, grown, excesses, folds, weights, rng)
     return train(weights, batches, EPOCHS * len(folds) // BATCH, _loss, "cell", rng)
 
@@ -100,7 +103,7 @@ def _batches(
     searches = _searches(grown, rows, lessons)
     everything = Queries(contents, features, grown.bins, described, slots, searches[: len(cells)])
     queries = everything.take(rows).asking(searches)
-    near = model.cell_neighbours(queries, grown.compounds)
+    near = model.cell_neighbours(queries, with_spares(proposals.BREADTH), grown.compounds)
     odds = _LESSON_ODDS[lessons] * np.where(cells["measured"][rows], _MEASURED_ODDS, 1)
     odds *= near.rows[:, 0] != NOBODY
     standardized = network.standardize(np, weights, features)
@@ -115,7 +118,8 @@ def _batches(
         asked.cells["excess"] = excesses[fold, own]
         asked.cells["log_volume"] = excesses[fold, own] + features[own, LOG_VOLUME]
         neighbours = thinned(near, chosen, rng)
-        seen, borrowed, _, _ = proposals.compare_cells(asked, neighbours, by_fold[fold])
+        each = [proposals.compare_cells(asked, neighbours, i, by_fold[fold]) for i in range(BATCH)]
+        seen, borrowed = map(stacked, zip(*each, strict=True))
         values = np.c_[cells["shape"][own], cells["log_volume"][own]]
         for true, query, system in zip(values, asked.cells, systems.tolist(), strict=True):
             if system < 3 and proposals.on_lattice_axes(query, system):
@@ -152,8 +156,8 @@ def _log_density(errors: Array, widths: Array, is_free: Array) -> Array:
 def _loss(w: Network, outputs: Outputs, batch: Batch) -> Array:
     """The mixture's likelihood, the error of the right mode's mean, and that of the volume."""
     answers: _Answers = batch.answers
-    values, widths, weights, confidence = proposals.corrected(
-        jnp, w, outputs, batch.seen, answers.borrowed
+    values, widths, weights, confidence = jax.vmap(partial(proposals.corrected, jnp, w))(
+        outputs, answers.borrowed
     )
     is_free, shares = answers.is_free[:, None], weights[..., 0]
     errors = _parameters(values) - _parameters(answers.values)[:, None]

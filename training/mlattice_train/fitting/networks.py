@@ -1,6 +1,7 @@
 """Fits a network's weights with JAX, on one core."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,39 +11,34 @@ import optax
 from tqdm import tqdm
 
 from mlattice.model import network
-from mlattice.model.cells import CODE_SIZE, N_SLOTS
-from mlattice.model.comparison import N_FLAGS, N_TERMS, PAIR_SIZE, Comparison
+from mlattice.model.comparison import Comparison
 from mlattice.model.features import (
     ATOMIC_FRACTIONS,
     COUNTS_HASH,
-    LAST_ELEMENT,
     MEASURED,
-    N_FEATURES,
     REDUCED_COUNTS_HASH,
     SYSTEM,
 )
-from mlattice.model.forest import NOBODY, Neighbours
-from mlattice.model.network import Array, Network, Outputs
+from mlattice.model.forest import AS_WRITTEN, NOBODY, READING, Breadth, Neighbours
+from mlattice.model.matrices import Array
+from mlattice.model.network import Layout, Network, Outputs
 
 BATCH = 256
-_PEAK_RATE, _WEIGHT_DECAY = 0.008, 0.12
+_PEAK_RATE, _WEIGHT_DECAY = 0.008, 0.15
 # A network soon learns its training compounds by heart. So each step drops some neighbours, and
-# some of the inputs of the layers that see the query alone.
-_DROPPED_NEIGHBOURS, _DROPPED_INPUTS = 0.12, 0.25
-_QUERY_LAYERS = ("tower", "query")
+# some of the inputs of the layers that see a cell's contents.
+_DROPPED_NEIGHBOURS, _SPARE_NEIGHBOURS = 0.3, 16
+_DROPPED_INPUTS = {"tower": 0.35, "query": 0.35, "encoder": 0.1}
 _FRACTION_SCALE = 4.0  # an atomic fraction is mostly 0, so its own spread would be no guide
 _PLAIN = ("elements", "groups", "amounts", "classes", "outputs", "first_logit", "confidence")
 """Tables and thin matrices, which Adam fits. Muon fits the other matrices."""
-
-
-class Layout(NamedTuple):
-    """The widths of a network's layers."""
-
-    tower: int
-    encoder: int
-    pairs: int
-    state: int
-    outputs: int
+_GAINS = {
+    "tower": 1.0, "flags": 1.0, "query": 1.4, "encoder": 1.0, "code": 0.5, "elements": 3.0,
+    "amounts": 0.5, "query_to_elements": 0.3, "classes": 1.4, "inputs": 1.2, "groups": 0.5,
+    "query_to_neighbours": 0.5, "alone": 0.5, "first_logit": 0.1, "together": 1.0, "overall": 0.3,
+    "last": 0.5, "outputs": 0.03, "confidence": 0.1, "code_to_volume": 0.01,
+}  # fmt: skip
+"""The size of each matrix's first, random outputs, for inputs of size 1."""
 
 
 class Batch(NamedTuple):
@@ -56,54 +52,34 @@ class Batch(NamedTuple):
 Loss = Callable[[Network, Outputs, Batch], Array]
 
 
-def initial_weights(
-    layout: Layout, features: np.ndarray, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
+def stacked(parts: Sequence[Any]) -> Any:
+    """Named tuples of one query each, as one with a first axis over the queries."""
+    return type(parts[0])(*map(np.array, zip(*parts, strict=True)))
+
+
+def initial_weights(layout: Layout, features: np.ndarray, rng: np.random.Generator) -> Network:
     """Random weights with small outputs, so that the first answers are the forest's own."""
-    tower, encoder, pairs, state, outputs = layout
-    shapes = {
-        "tower": (N_FEATURES, tower, 1.0),
-        "flags": (N_FLAGS, tower, 1.0),
-        "query": (tower, state, 1.4),
-        "encoder": (N_FEATURES, encoder, 1.0),
-        "code": (encoder, CODE_SIZE, 0.5),
-        "elements": (LAST_ELEMENT + 1, pairs, 3.0),
-        "amounts": (2, pairs, 0.5),
-        "query_to_elements": (state, pairs, 0.3),
-        "classes": (PAIR_SIZE - N_SLOTS, pairs, 1.4),
-        "inputs": (N_TERMS + 2 * CODE_SIZE + pairs, state, 1.2),
-        "groups": (231, state, 0.5),
-        "query_to_neighbours": (state, state, 0.5),
-        "alone": (state, state, 0.5),
-        "first_logit": (state, 1, 0.1),
-        "together": (2 * state + 2, state, 1.0),
-        "overall": (state, state, 0.3),
-        "last": (state, state, 0.5),
-        "outputs": (state, outputs, 0.03),
-        "confidence": (state, 2, 0.1),
-        "code_to_volume": (CODE_SIZE, 1, 0.01),
-    }
-    weights = {
-        name: rng.normal(0, gain / np.sqrt(rows), (rows, columns))
-        for name, (rows, columns, gain) in shapes.items()
-    }
-    weights |= {"encoder_bias": np.zeros(encoder), "output_bias": np.zeros(outputs)}
+    shapes = layout.shapes()
+    weights = {name: np.zeros(shape) for name, shape in shapes.items()}
+    for name, gain in _GAINS.items():
+        weights[name] = rng.normal(0, gain / np.sqrt(shapes[name][0]), shapes[name])
     mean, scale = features.mean(axis=0, dtype=float), 1 / (features.std(axis=0, dtype=float) + 1e-3)
     mean[ATOMIC_FRACTIONS:], scale[ATOMIC_FRACTIONS:] = 0, _FRACTION_SCALE
     scale[[COUNTS_HASH, REDUCED_COUNTS_HASH, SYSTEM, MEASURED]] = 0  # no measures of chemistry
     weights |= {"mean": mean, "scale": scale}
-    return {name: values.astype(np.float32) for name, values in weights.items()}
+    return Network(**{name: values.astype(np.float32) for name, values in weights.items()})
 
 
 def train(
-    weights: Network,
+    start: Network,
     batches: Iterator[Batch],
     steps: int,
     loss: Loss,
     name: str,
     rng: np.random.Generator,
-) -> dict[str, np.ndarray]:
-    """`weights` after `steps` of the `batches`."""
+) -> Network:
+    """The weights after `steps` of the `batches`."""
+    weights = start._asdict()
     fixed = {key: weights[key] for key in ("mean", "scale")}
     learned = {key: jnp.asarray(value) for key, value in weights.items() if key not in fixed}
     warm_up = max(steps // 30, 1)
@@ -129,9 +105,9 @@ def train(
     )
 
     def total_loss(learned: dict[str, Array], batch: Batch, kept: dict[str, Array]) -> Array:
-        w = learned | fixed | {key: learned[key] * mask for key, mask in kept.items()}
+        w = Network(**learned | fixed | {key: learned[key] * mask for key, mask in kept.items()})
         seen = batch.seen._replace(codes=network.encode(jnp, w, batch.neighbour_features))
-        return loss(w, network.run(jnp, w, seen), batch)
+        return loss(w, jax.vmap(partial(network.run, jnp, w))(seen), batch)
 
     @jax.jit
     def step(
@@ -143,22 +119,30 @@ def train(
 
     state, value = optimizer.init(learned), jnp.zeros(())
     for _ in tqdm(range(steps), f"{name} network", leave=False, disable=None):
-        batch, kept = next(batches), {key: _mask(len(weights[key]), rng) for key in _QUERY_LAYERS}
+        batch = next(batches)
+        kept = {key: _mask(len(weights[key]), part, rng) for key, part in _DROPPED_INPUTS.items()}
         value.block_until_ready()  # so that no more than one batch waits
         learned, state, value = step(learned, state, batch, kept)
-    return {key: np.asarray(value) for key, value in learned.items()} | fixed
+    return Network(**{key: np.array(value) for key, value in learned.items()} | fixed)
 
 
-def _mask(size: int, rng: np.random.Generator) -> np.ndarray:
-    return (rng.random((size, 1)) > _DROPPED_INPUTS) / np.float32(1 - _DROPPED_INPUTS)
+def _mask(size: int, dropped: float, rng: np.random.Generator) -> np.ndarray:
+    return (rng.random((size, 1)) > dropped) / np.float32(1 - dropped)
+
+
+def with_spares(breadth: Breadth) -> Breadth:
+    """For neighbours that will be `thinned`."""
+    return breadth._replace(neighbours=breadth.neighbours + _SPARE_NEIGHBOURS)
 
 
 def thinned(near: Neighbours, chosen: np.ndarray, rng: np.random.Generator) -> Neighbours:
-    """The neighbours of the `chosen` queries, less a few at random where there are many."""
+    """The neighbours of the `chosen` queries. Where there are many, spares replace some."""
     rows, votes = near.rows[chosen], near.votes[chosen]
     is_dropped = (rng.random(rows.shape) < _DROPPED_NEIGHBOURS) & (rows[:, [8]] != NOBODY)
     rows[is_dropped], votes[is_dropped] = NOBODY, 0
-    return Neighbours(rows, votes)
+    order = np.lexsort((votes[..., READING] == AS_WRITTEN, rows == NOBODY))
+    kept = np.arange(len(rows))[:, None], order[:, : rows.shape[1] - _SPARE_NEIGHBOURS]
+    return Neighbours(rows[kept], votes[kept])
 
 
 def log_chance(weights: Array, is_right: Array) -> Array:

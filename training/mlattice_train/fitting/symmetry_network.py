@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -13,24 +12,26 @@ from mlattice.limits import MAX_ATOMS
 from mlattice.model import network, symmetry
 from mlattice.model.features import Contents
 from mlattice.model.forest import searches_from
+from mlattice.model.matrices import Array
 from mlattice.model.model import Model
-from mlattice.model.network import Array, Network, Outputs
+from mlattice.model.network import Layout, Network, Outputs
 from mlattice.model.readings import reductions
 from mlattice_train.fitting.forests import Grown
 from mlattice_train.fitting.networks import (
     BATCH,
     Batch,
-    Layout,
     initial_weights,
     log_chance,
     log_loss,
+    stacked,
     thinned,
     train,
+    with_spares,
 )
 from mlattice_train.table import ground_states
 
 LAYOUT = Layout(tower=128, encoder=64, pairs=32, state=48, outputs=symmetry.N_OUTPUTS)
-EPOCHS = 10
+EPOCHS = 20
 
 _LESSON_ODDS = {None: 0.6, "system": 0.12, "space_group": 0.2, "reduced_z": 0.08}
 """By what a lesson gives, beside the formula."""
@@ -47,9 +48,7 @@ class _Lessons(NamedTuple):
     odds: np.ndarray
 
 
-def fit_symmetry_network(
-    model: Model, grown: Grown, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
+def fit_symmetry_network(model: Model, grown: Grown, rng: np.random.Generator) -> Network:
     """The weights."""
     weights = initial_weights(LAYOUT, grown.records.features, rng)
     steps = EPOCHS * len(grown.compounds) // BATCH
@@ -122,12 +121,14 @@ def _batches(
     cells, lessons = grown.forest.cells, _lessons(model, grown)
     queries = model.symmetry_queries(lessons.contents, lessons.searches)
     scales = reductions(model.elements, lessons.contents)
-    near = model.symmetry_neighbours(queries, scales[:, 1] / scales[:, 0], grown.compounds)
+    merging, breadth = scales[:, 1] / scales[:, 0], with_spares(symmetry.BREADTH)
+    near = model.symmetry_neighbours(queries, merging, breadth, grown.compounds)
     standardized = network.standardize(np, weights, grown.records.features)
     while True:
         for chosen in rng.choice(len(scales), (300, BATCH), p=lessons.odds / lessons.odds.sum()):
-            neighbours = thinned(near, chosen, rng)
-            seen, zs, _ = symmetry.compare_labels(queries.take(chosen), neighbours, cells)
+            asked, neighbours = queries.take(chosen), thinned(near, chosen, rng)
+            each = [symmetry.compare_labels(asked, neighbours, i, cells) for i in range(BATCH)]
+            seen, zs = stacked([one[0] for one in each]), np.array([one[1] for one in each])
             same_z = np.abs(zs / lessons.zs[chosen, None] - 1) < 0.01
             groups = cells["group"][lessons.rows[chosen], None]
             is_right = np.stack(
@@ -142,7 +143,6 @@ def _batches(
 
 def _loss(_: Network, outputs: Outputs, batch: Batch) -> Array:
     """The chance of the true label, and of the true system and z."""
-    weights, confidence = network.weigh(jnp, outputs, batch.seen)
-    is_right = batch.answers
+    weights, confidence, is_right = outputs.weights, outputs.confidence, batch.answers
     chances = log_chance(weights[..., :1], is_right)
     return (0.3 * log_loss(confidence, is_right.any(axis=1)) - chances).mean()
