@@ -95,11 +95,11 @@ def test_a_flood_of_unknown_fields_gets_a_short_refusal(client):
     assert (response.status_code, len(response.json()["detail"])) == (422, 5)
 
 
-def _together(application, bodies):
+def _together(application, bodies, path="/predict"):
     async def ask():
         transport = httpx.ASGITransport(application)
         async with httpx.AsyncClient(transport=transport, base_url="http://test") as own:
-            return await asyncio.gather(*(own.post("/predict", json=body) for body in bodies))
+            return await asyncio.gather(*(own.post(path, json=body) for body in bodies))
 
     with ThreadPoolExecutor(1) as pool:  # Playwright may have a loop on this thread
         replies = pool.submit(asyncio.run, ask()).result()
@@ -111,6 +111,27 @@ def test_requests_that_arrive_together_get_the_plain_routes_replies(predictor):
     bodies[3:3] = [{"formula": "Zz"}, {"formula": "KF", "z": True}, "KF", {}, {"error": 1}]
     plain = _together(create_api(Settings(), predictor), bodies)
     assert _together(create_app(Settings(), predictor), bodies) == plain
+
+
+def test_structures_asked_for_together_are_the_plain_routes(predictor):
+    bodies = [
+        {"formula": "SrTiO3", "space_group": 221, "z": 1},
+        {"formula": "TiO2", "target": "dft", "count": 12},
+        {"formula": "TiO2", "count": 1},
+        {"formula": "Zz"},
+        {"formula": "Rb13Hf7As5Te31"},
+        {"formula": "La0.7Sr0.3MnO3"},
+        {"formula": "KF", "top_k": 2},
+        *islice(formulas.requests("formula"), 12),
+        *islice(formulas.requests("group"), 6),
+        *islice(formulas.requests("given"), 6),
+    ]
+    plain = _together(create_api(Settings(), predictor), bodies, "/structures")
+    assert _together(create_app(Settings(), predictor), bodies, "/structures") == plain
+    together = predictor.answer_structures_together(bodies)
+    assert [one for one in together if "error" not in one] == [
+        json.loads(content) for status, _, content in plain if status == 200
+    ]
 
 
 def test_an_internal_error_fails_one_request_and_shows_no_traceback(predictor):

@@ -1,10 +1,19 @@
 """The one way from a request to a reply. Routes, commands and scoring all go through it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsFloat, SupportsIndex, TypeAlias
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Literal,
+    Self,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+)
 
 from mlattice.chemistry.elements import SYMBOL
 from mlattice.crystal import wyckoff
@@ -38,6 +47,7 @@ if TYPE_CHECKING:
 Target: TypeAlias = Literal["measured", "dft"]
 Request: TypeAlias = "str | Composition | Mapping[str, Any] | CrystalRequest"
 """A formula alone, or the arguments of `Predictor.predict` by name."""
+Reply = TypeVar("Reply")
 
 CHUNK = 512
 """The most requests of a batch that go through the steps together."""
@@ -123,8 +133,7 @@ class Predictor:
 
     def answer(self, request: Request) -> Prediction:
         """Answer one item of the kind that `predict_many` takes, or raise `RefusalError`."""
-        query, reduced = self._read_one(request, PredictRequest)
-        [reply] = write_replies([query], solve([query], reduced, self.model), self.model)
+        [reply] = self._predictions(*self._read_one(request, PredictRequest))
         return reply
 
     def predict_many(self, requests: Iterable[Request]) -> list[Prediction | Failure]:
@@ -146,13 +155,10 @@ class Predictor:
             return list(chain.from_iterable(pool.map(self._answer_chunk, chunks)))
 
     def _answer_chunk(self, chunk: list[Request]) -> list[Prediction | Failure]:
-        queries, reduced, refusals = read_queries(chunk, self.model)
-        replies: list[Prediction | Failure] = []
-        if reduced:
-            replies += write_replies(queries, solve(queries, reduced, self.model), self.model)
-        for place in sorted(refusals):
-            replies.insert(place, write_failure(chunk[place], refusals[place]))
-        return replies
+        return self._answer_together(chunk, PredictRequest, self._predictions)
+
+    def _predictions(self, queries: list[Query], reduced: Queries) -> list[Prediction]:
+        return write_replies(queries, solve(queries, reduced, self.model), self.model)
 
     def structures(
         self,
@@ -171,19 +177,44 @@ class Predictor:
         """
         fields = {"crystal_system": crystal_system, "space_group": space_group, "z": z}
         request = {"formula": formula, "count": count, "target": target, **fields}
-        return [to_pymatgen(found) for found in self._find_structures(request)[1]]
+        [found] = self._find_structures(*self._read_one(request, StructuresRequest))
+        return list(map(to_pymatgen, found))
 
     def answer_structures(self, request: Request) -> StructuresReply:
         """The reply of `POST /structures`, for a formula or a mapping of that route's fields."""
-        return write_structures(*self._find_structures(request), self.model)
+        [reply] = self._structure_replies(*self._read_one(request, StructuresRequest))
+        return reply
 
-    def _find_structures(self, request: Request) -> tuple[Query, list[FoundStructure]]:
-        query, reduced = self._read_one(request, StructuresRequest)
-        found = find_structures(query, reduced, self.model)
-        return query, calibrate_structures(query, found, self.model)
+    def answer_structures_together(self, few: list[Request]) -> list[StructuresReply | Failure]:
+        """As `answer_structures` for each, but faster. One that is refused gets an `error`."""
+        return self._answer_together(few, StructuresRequest, self._structure_replies)
 
-    def _read_one(self, request: Request, kind: type[CrystalRequest]) -> tuple[Query, Queries]:
+    def _structure_replies(self, queries: list[Query], reduced: Queries) -> list[StructuresReply]:
+        found = zip(queries, self._find_structures(queries, reduced), strict=True)
+        return [write_structures(query, own, self.model) for query, own in found]
+
+    def _find_structures(
+        self, queries: list[Query], reduced: Queries
+    ) -> list[list[FoundStructure]]:
+        found = zip(queries, find_structures(queries, reduced, self.model), strict=True)
+        return [calibrate_structures(query, own, self.model) for query, own in found]
+
+    def _read_one(
+        self, request: Request, kind: type[CrystalRequest]
+    ) -> tuple[list[Query], Queries]:
         queries, reduced, refusals = read_queries([request], self.model, kind)
         if not reduced:
             raise refusals[0]
-        return queries[0], reduced
+        return queries, reduced
+
+    def _answer_together(
+        self,
+        requests: list[Request],
+        kind: type[CrystalRequest],
+        answer: Callable[[list[Query], Queries], list[Reply]],
+    ) -> list[Reply | Failure]:
+        queries, reduced, refusals = read_queries(requests, self.model, kind)
+        replies: list[Reply | Failure] = [*answer(queries, reduced)] if reduced else []
+        for place in sorted(refusals):
+            replies.insert(place, write_failure(requests[place], refusals[place]))
+        return replies

@@ -173,7 +173,7 @@ def _fit_structure_curves(curves: np.ndarray, model: Model, table: pd.DataFrame)
             true = None
             if index != NO_TYPE and model.types.compounds[index] > 2:
                 true = model.types.structure_key(index, np.argsort(roles[roles >= 0]).tolist())
-            for found in find_structures(queries[0], reduced, model) if reduced else []:
+            for found in find_structures(queries, reduced, model)[0] if reduced else []:
                 raw.append(found.cell.chance)
                 right.append(found.key == true)
         mode = mode_of(given is not None, given == "space_group", with_z)
