@@ -8,7 +8,7 @@ from mlattice import Predictor
 from mlattice.errors import ModelError, RefusalError
 from mlattice.model import archives, store
 from mlattice.model.versions import find_version
-from mlattice_train.fitting import parts, pipeline
+from mlattice_train.fitting import pipeline
 from mlattice_train.table import read_tables
 from tests.conftest import KEY
 from tests.support import HEADER, ROOT, bond, check_reply, command, made_up_cells, write_csv
@@ -161,7 +161,7 @@ def quick_jax(tmp_path):
 def test_a_fit_with_networks_is_seeded_and_is_saved_whole(tmp_path, monkeypatch):
     from mlattice_train.fitting import cell_network, symmetry_network
 
-    monkeypatch.setattr(parts, "FEWEST_FOR_NETWORKS", 100)
+    monkeypatch.setattr(pipeline, "FEWEST_FOR_NETWORKS", 100)
     for network in (cell_network, symmetry_network):
         monkeypatch.setattr(network, "EPOCHS", 3)
     kinds = cycle(["dft", "dft", "dft", "measured"])

@@ -22,8 +22,6 @@ from mlattice_train.fitting.records import cell_records, stored, symmetry_record
 from mlattice_train.fitting.structure_types.learning import fit_types
 from mlattice_train.fitting.trees import Binned, boost
 
-FEWEST_FOR_NETWORKS = 5000
-"""With fewer cells the forests' own votes do as well, and a model has no networks."""
 TEACHING_SHARE = 0.7
 """Of the trees, that are grown on a compound. The others find its neighbours as if it were new."""
 _FOLDS = 3
@@ -78,14 +76,12 @@ def grow_forests(
     return Forests(model, cells, symmetry)
 
 
-def fit_networks(forests: Forests, seed: int) -> tuple[Network | None, Network | None]:
-    """The cell network and the symmetry network, side by side; or none, for a small table."""
-    model, cells, symmetry = forests
-    if len(cells.compounds) < FEWEST_FOR_NETWORKS:
-        return None, None
+def fit_networks(forests: Forests, seed: int) -> tuple[Network, Network]:
+    """The cell network and the symmetry network, side by side."""
     from mlattice_train.fitting.cell_network import fit_cell_network
     from mlattice_train.fitting.symmetry_network import fit_symmetry_network
 
+    model, cells, symmetry = forests
     folds, excess = cells.compounds % _FOLDS, cells.forest.cells["excess"]
 
     def without(fold: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from mlattice import Predictor
 from mlattice.errors import MlatticeError
 from mlattice.model import store
 from mlattice.model.model import Model
+from mlattice.model.network import Network
 from mlattice.model.structure_types import StructureTypes
 from mlattice_train.fitting.calibration import FEWEST_CELLS, calibrate
 from mlattice_train.fitting.extension import add_cells
@@ -25,6 +26,8 @@ from mlattice_train.table import Report
 from mlattice_train.tables.splits import families, percentile_of
 from mlattice_train.tables.volumes import plausible_cells
 
+FEWEST_FOR_NETWORKS = 5000
+"""With fewer cells the forests' own votes do as well, and a model has no networks."""
 _CALIBRATION_PERCENT, _SMALL_TABLE_PERCENT = 8, 20
 _SMALL_TABLE = 20_000
 
@@ -46,18 +49,23 @@ def set_aside(table: pd.DataFrame, seed: int) -> pd.Series:
 def fit_calibrated(
     table: pd.DataFrame, seed: int, report: Report, fewest_compounds: int = 2
 ) -> Model:
-    """A model of all of `table`. A first one, without some compounds, is taught and calibrated."""
+    """A model of all of `table`. Its networks and calibration are fitted without some compounds."""
     report(f"Learning structure types from {table['sites'].notna().sum():,} cells with sites")
     types, table = learn_types(table, fewest_compounds)
     is_aside = set_aside(table, seed)
-    report(f"Growing forests on {(~is_aside).sum():,} cells, to fit the networks")
-    forests = grow_forests(table[~is_aside], types, seed, TEACHING_SHARE)
-    model = with_networks(forests, *fit_networks(forests, seed))
-    del forests
-    if is_aside.any():
-        report(f"Calibrating on {is_aside.sum():,} other cells")
-        model = replace(model, calibration=calibrate(model, table[is_aside]))
+    rest = table[~is_aside]
+    networks: tuple[Network | None, Network | None] = None, None
+    if len(rest) >= FEWEST_FOR_NETWORKS:
+        report(f"Fitting the networks on {len(rest):,} cells")
+        networks = fit_networks(grow_forests(rest, types, seed, TEACHING_SHARE), seed)
+    # The forests that taught the networks have larger leaves, so their calibration would not fit.
+    report(f"Growing forests on {len(rest):,} cells")
+    model = with_networks(grow_forests(rest, types, seed), *networks)
     model.manifest["training"]["calibration_cells"] = int(is_aside.sum())
+    if not is_aside.any():
+        return model
+    report(f"Calibrating on {is_aside.sum():,} other cells")
+    model = replace(model, calibration=calibrate(model, table[is_aside]))
     report(f"Growing forests on {len(table):,} cells")
     return _regrown(model, types, table, seed)
 
