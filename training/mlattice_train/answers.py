@@ -146,7 +146,7 @@ class Answers:
         frame = pd.DataFrame(rows, columns=["reply", "rank", "probability", "label", "hit"])
         return frame.astype({"probability": float, "label": bool, "hit": bool})
 
-    def candidate_outcomes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each candidate's `probability`, and whether its group, z and cell are all right."""
-        found = self.candidates()
-        return found["probability"].to_numpy(), (found["label"] & found["hit"]).to_numpy()
+
+def candidate_outcomes(found: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Of `Answers.candidates`: the `probability`, and whether group, z and cell are all right."""
+    return found["probability"].to_numpy(), (found["label"] & found["hit"]).to_numpy()

@@ -9,7 +9,7 @@ from mlattice import Predictor
 from mlattice.crystal.cell import is_hit
 from mlattice.crystal.systems import FREE_PARAMETERS, SYSTEM_NAMES
 from mlattice.model.model import TARGETS
-from mlattice_train.answers import MEASURES, Answers
+from mlattice_train.answers import MEASURES, Answers, candidate_outcomes
 
 CONFIDENCES = (0.5, 0.9, 0.99)
 Scores = dict[str, Any]
@@ -61,7 +61,7 @@ def _candidate_scores(answers: Answers) -> Scores:
         "any_of_five_hits_percent": _percent(found[found["hit"]]["reply"].nunique() / n),
         "first_group_and_z_percent": _percent(first["label"].sum() / n),
         "any_of_five_group_and_z_percent": _percent(found[found["label"]]["reply"].nunique() / n),
-        "candidate_calibration_error": calibration_error(*answers.candidate_outcomes()),
+        "candidate_calibration_error": calibration_error(*candidate_outcomes(found)),
     }
 
 

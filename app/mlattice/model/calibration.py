@@ -20,7 +20,8 @@ N_CLASSES = 4
 SYSTEM_GIVEN, GROUP_GIVEN, INFERRED = range(3)
 N_BASES = 3
 """What an answer's symmetry rests on. The first two also have z given."""
-INFERENCE, CANDIDATE, STRUCTURE = range(3)
+INFERENCE, FIRST_CANDIDATE, LATER_CANDIDATE, STRUCTURE = range(4)
+"""What a probability is of. A later candidate's neighbours may have counted for the first too."""
 N_MODES = 6
 IDENTITY = np.array([1.0, 1.0, 0.0])
 """The curve that changes no probability."""
@@ -54,7 +55,7 @@ class Calibration:
         widths = np.zeros(shape, np.float32)
         widths[..., -1] = np.log(-0.24 * np.log(1 - LEVELS))
         widths[..., 3:6, :, -1] -= np.log(2)
-        return cls(np.tile(IDENTITY, (2, 3, N_MODES, 1)), widths)
+        return cls(np.tile(IDENTITY, (2, STRUCTURE + 1, N_MODES, 1)), widths)
 
     def probability(self, raw: float, measured: int, kind: int, mode: int) -> float:
         """The chance that goes with a raw one."""

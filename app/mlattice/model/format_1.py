@@ -7,7 +7,7 @@ import numpy as np
 
 from mlattice.crystal.systems import SYSTEM_NAMES
 from mlattice.model.archives import Arrays
-from mlattice.model.calibration import COMPUTED, Calibration
+from mlattice.model.calibration import COMPUTED, STRUCTURE, Calibration
 from mlattice.model.structure_types import NO_TYPE
 from mlattice.model.trees import ROW_SHIFT
 
@@ -58,7 +58,7 @@ def _with_measured_feature(arrays: Arrays) -> Arrays:
 def _calibration(arrays: Arrays) -> Arrays:
     """Its three spreads are still the first three. A group that is inferred counts as none."""
     default, lines = Calibration.default(), arrays["widths"][[0, 1, 0]]
-    default.curves[0, :2] = arrays["curves"]
+    default.curves[0, :STRUCTURE] = arrays["curves"][[0, 1, 1]]  # one curve for all candidates
     default.widths[COMPUTED, ..., :3] = lines[..., :3]
     default.widths[COMPUTED, ..., -1] = lines[..., 4] + _USUAL_NOVELTY * lines[..., 3]
     return {"curves": default.curves, "widths": default.widths}

@@ -1,6 +1,7 @@
 """What was predicted, as the dictionaries that `mlattice.schemas` describes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -120,17 +121,23 @@ def write_failure(request: object, refusal: RefusalError) -> Failure:
     return {"formula": text and text[:MAX_FORMULA_LENGTH], "error": str(refusal)}
 
 
-def _probabilities(query: Query, raw: list[float], kind: int, model: Model) -> list[float]:
+def _probabilities(
+    query: Query, cells: list[Cell], kinds: Iterable[int], model: Model
+) -> list[float]:
     """Calibrated chances that sum to at most 1, of which none passes the first."""
-    chances = [model.calibration.probability(one, query.measured, kind, query.mode) for one in raw]
+    chances = [
+        model.calibration.probability(cell.chance, query.measured, kind, query.mode)
+        for cell, kind in zip(cells, kinds, strict=False)
+    ]
     chances = [min(chance, chances[0]) for chance in chances]
-    total = max(1.0, sum(chances) + 1e-6 * len(raw))
+    total = max(1.0, sum(chances) + 1e-6 * len(cells))
     return [int(chance / total * 1e6) / 1e6 or 1e-6 for chance in chances]
 
 
 def _write_candidates(query: Query, cells: list[Cell], model: Model) -> list[Candidate]:
     ranked = [cells[0], *sorted(cells[1:], key=lambda cell: -cell.chance)]
-    chances = _probabilities(query, [cell.chance for cell in ranked], calibration.CANDIDATE, model)
+    kinds = chain([calibration.FIRST_CANDIDATE], repeat(calibration.LATER_CANDIDATE))
+    chances = _probabilities(query, ranked, kinds, model)
     return [_write_cell(query, *pair) for pair in zip(ranked, chances, strict=True)]
 
 
@@ -161,7 +168,7 @@ def calibrate_structures(
 ) -> list[FoundStructure]:
     """`found`, with true probabilities in place of raw chances."""
     chances = _probabilities(
-        query, [one.cell.chance for one in found], calibration.STRUCTURE, model
+        query, [one.cell for one in found], repeat(calibration.STRUCTURE), model
     )
     return [
         one._replace(cell=one.cell._replace(chance=chance))

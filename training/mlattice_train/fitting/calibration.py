@@ -11,10 +11,11 @@ from mlattice import Predictor
 from mlattice.crystal.cell import DEGREES_PER_UNIT
 from mlattice.crystal.systems import FREE_PARAMETERS, PARAMETERS, CrystalSystem
 from mlattice.model.calibration import (
-    CANDIDATE,
     COMPUTED,
+    FIRST_CANDIDATE,
     IDENTITY,
     INFERENCE,
+    LATER_CANDIDATE,
     LEVELS,
     N_BASES,
     N_CLASSES,
@@ -32,7 +33,7 @@ from mlattice.prediction.reply import interval_case, top_level
 from mlattice.prediction.solution import solve
 from mlattice.prediction.structures import find_structures
 from mlattice.schemas import StructuresRequest
-from mlattice_train.answers import MEASURES, Answers, asked_rows, requests
+from mlattice_train.answers import MEASURES, Answers, asked_rows, candidate_outcomes, requests
 from mlattice_train.fitting.extension import add_cells
 
 FEWEST_CELLS = 50
@@ -151,7 +152,10 @@ def _fit_curves(curves: np.ndarray, predictor: Predictor, table: pd.DataFrame) -
     for given, with_z in _GIVENS:
         answers = Answers(predictor, table, given, with_z=with_z, top_k=5, most=_CURVE_CELLS)
         mode = mode_of(given is not None, given == "space_group", with_z)
-        curves[CANDIDATE, mode] = _fit_curve(*answers.candidate_outcomes())
+        found = answers.candidates()
+        is_first = found["rank"] == 0
+        curves[FIRST_CANDIDATE, mode] = _fit_curve(*candidate_outcomes(found[is_first]))
+        curves[LATER_CANDIDATE, mode] = _fit_curve(*candidate_outcomes(found[~is_first]))
         if given is None or not with_z:
             curves[INFERENCE, mode] = _fit_curve(*answers.inference_outcomes())
 
