@@ -1,5 +1,5 @@
-# Any Debian base with Python 3.11 or later and its venv module will do.
-ARG BASE=python:3.11.9-slim-bookworm
+# Any Debian base with Python 3.14 and its venv module will do.
+ARG BASE=python:3.14.8-slim-bookworm
 
 FROM ${BASE} AS base
 # Machine code for a generic CPU is compiled into the image, so no node compiles at start.

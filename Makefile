@@ -1,5 +1,6 @@
-# Both main targets set up .venv themselves. They need only Python 3.11 or later.
-PYTHON ?= python3
+# Both main targets set up .venv themselves. They need only the Python of .python-version.
+# It is not the latest, for which gemmi and orjson have no builds.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
@@ -25,7 +26,7 @@ bench: .venv/.bench
 	$(BIN)/python -m benchmarks.trees
 
 $(BIN)/python:
-	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'Python 3.11 or later is needed')"
+	@command -v $(PYTHON) >/dev/null || { echo "$(PYTHON) is needed: install it, or set PYTHON."; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/.serve: pyproject.toml constraints.txt | $(BIN)/python

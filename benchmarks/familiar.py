@@ -64,7 +64,7 @@ def judged(cells: pd.DataFrame, forms: pd.DataFrame) -> pd.DataFrame:
         suffixes=("", "_true"),
     )
     errors = np.abs(np.array(pairs["cell"].tolist()) / np.array(pairs["true"].tolist()) - 1)[:, :3]
-    pairs["hit"] = list(map(is_hit, pairs["cell"], pairs["true"]))
+    pairs["hit"] = list(map(is_hit, pairs["cell"], pairs["true"], strict=True))
     pairs["phase"] = pairs["hit"] & (EITHER_HAND[pairs["space_group"]] == pairs["group"])
     pairs["same_size"] = np.isclose(pairs["n_atoms"], pairs["n_atoms_true"], rtol=0.01)
     pairs = pairs.assign(errors=list(errors), worst=errors.max(axis=1))

@@ -24,7 +24,7 @@ _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 class Server(NamedTuple):
     """A running server."""
 
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     port: int
     seconds_to_ready: float
 

@@ -36,7 +36,7 @@ def main() -> None:
     checkouts = parser.parse_args().checkouts
     with tempfile.TemporaryDirectory() as folder:
         venvs = [Path(folder, str(number)) for number in range(len(checkouts))]
-        installs = list(map(_install, checkouts, venvs))
+        installs = list(map(_install, checkouts, venvs, strict=True))
         firsts = list(map(_predict, venvs))
         rounds = [list(map(_predict, venvs)) for _ in range(_LATER_RUNS)]
     laters = map(median, zip(*rounds, strict=True))

@@ -21,7 +21,7 @@ from mlattice.model.features import N_FEATURES, Contents
 from mlattice.model.forest import Search
 from mlattice.model.trees import BIN_SHIFT, FIELD_MASK, LEFT_SHIFT, BoostedTrees
 
-Node = tuple[int, int, float, int, int]
+type Node = tuple[int, int, float, int, int]
 """A node's number, feature, threshold and two children; in a leaf, 0, its value, 0 and 0."""
 
 

@@ -47,7 +47,7 @@ def random_structure(candidate: Cell, random: np.random.Generator) -> Structure 
             random_state=random,
             max_count=1,  # 400 attempts; ten times as many take minutes where there is no room
         )
-    except (RuntimeError, Comp_CompatibilityError):
+    except RuntimeError, Comp_CompatibilityError:
         return None
     return crystal.to_pymatgen()
 

@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 
@@ -184,3 +185,9 @@ def compiled_signatures():
     modules = [module for name, module in sys.modules.items() if name.startswith("mlattice.")]
     kernels = {v for module in modules for v in vars(module).values() if isinstance(v, Dispatcher)}
     return {kernel.__qualname__ + kernel.__module__: len(kernel.signatures) for kernel in kernels}
+
+
+def test_the_public_signatures_can_be_inspected(predictor):
+    methods = inspect.getmembers(type(predictor), inspect.isfunction)
+    signatures = {name: inspect.signature(method) for name, method in methods}
+    assert "top_k" in signatures["predict"].parameters

@@ -14,14 +14,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import platformdirs
 from numba.core.caching import InTreeCacheLocator
 from numba.extending import register_jitable
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
 _IMPORTED_MODULE = re.compile(rb"^from mlattice\.([\w.]+) import", re.MULTILINE)
@@ -29,7 +27,7 @@ _IMPORTED_MODULE = re.compile(rb"^from mlattice\.([\w.]+) import", re.MULTILINE)
 _FAST_MATH = {"reassoc", "contract", "nsz"}
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` to machine code on its first call, or load it from the cache."""
     config: Any = numba.config
     chosen_by_user = config.CACHE_LOCATOR_CLASSES
@@ -47,7 +45,7 @@ def compiled(function: Function) -> Function:
     return cast("Function", kernel)
 
 
-def shared(function: Function) -> Function:
+def shared[Function: Callable[..., Any]](function: Function) -> Function:
     """Let kernels call `function`, which stays plain Python for other callers, such as JAX."""
     return register_jitable(fastmath=_FAST_MATH, error_model="numpy")(function)
 

@@ -1,19 +1,17 @@
 """Requests and replies. The OpenAPI page is built from these descriptions."""
 
 from itertools import islice
-from typing import Annotated, Any, Literal, TypeVar, cast
+from typing import Annotated, Any, Literal, TypedDict, cast
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
 from pydantic_core import ErrorDetails, PydanticCustomError
-from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from mlattice.crystal.systems import SYSTEM_NAMES
 from mlattice.limits import MAX_ATOMS, MAX_BATCH, MAX_CANDIDATES, MAX_FORMULA_LENGTH, MAX_STRUCTURES
 
 _LARGEST_Z = 1_000_000
 _MOST_FIELDS = 20
-Request = TypeVar("Request", bound=BaseModel)
 
 
 def _from_numpy(value: Any) -> Any:
@@ -133,7 +131,7 @@ class StructuresRequest(CrystalRequest):
         return self.count
 
 
-def validated(kind: type[Request], fields: Any) -> Request:
+def validated[Request: BaseModel](kind: type[Request], fields: Any) -> Request:
     """`fields` as a request, or pydantic's `ValidationError`."""
     if isinstance(fields, dict) and len(fields) > _MOST_FIELDS:  # each unknown one costs an error
         fields = dict(islice(fields.items(), _MOST_FIELDS))

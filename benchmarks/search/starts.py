@@ -71,6 +71,6 @@ def _in_random_groups(true: Structure, volume: float | None) -> Iterator[Structu
                 random_state=random,
                 max_count=1,  # 400 attempts; ten times as many take minutes where there is no room
             )
-        except (RuntimeError, ValueError, PyxtalError):  # no room for the atoms
+        except RuntimeError, ValueError, PyxtalError:  # no room for the atoms
             continue
         yield crystal.to_pymatgen()

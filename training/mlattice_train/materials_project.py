@@ -136,7 +136,7 @@ class MaterialsProject:
         try:
             body = response.json()
             return body | {name: body[name] for name in expected}
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise _PassingError("a reply that is not the expected JSON") from None
 
 
@@ -151,5 +151,5 @@ def _retry_after(response: httpx.Response) -> float | None:
         return float(value)
     try:
         return (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-Report = Callable[[str], None]
+type Report = Callable[[str], None]
 
 
 def place_of(source: str, line: int) -> str:

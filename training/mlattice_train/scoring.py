@@ -12,7 +12,7 @@ from mlattice.model.model import TARGETS
 from mlattice_train.answers import MEASURES, Answers, candidate_outcomes
 
 CONFIDENCES = (0.5, 0.9, 0.99)
-Scores = dict[str, Any]
+type Scores = dict[str, Any]
 
 
 def score(predictor: Predictor, table: pd.DataFrame) -> Scores:
@@ -42,7 +42,9 @@ def cell_errors(cells: np.ndarray, true: np.ndarray) -> Scores:
         "cells": len(true),
         "median_edge_error_percent": _percent(np.median(errors[:, :3] / true[:, :3])),
         "mean_edge_error_angstrom": round(float(errors[:, :3].mean()), 3),
-        "hits_percent": _percent(np.mean(list(map(is_hit, cells.tolist(), true.tolist())))),
+        "hits_percent": _percent(
+            np.mean(list(map(is_hit, cells.tolist(), true.tolist(), strict=True)))
+        ),
         "mean_volume_error_percent": _percent(np.mean(errors[:, 6] / true[:, 6])),
     }
 

@@ -38,7 +38,7 @@ class Setting(NamedTuple):
     """The place and size of each fixed angle."""
 
 
-Operations = tuple[np.ndarray, np.ndarray]
+type Operations = tuple[np.ndarray, np.ndarray]
 """Rotations (n, 3, 3) and translations (n, 3), on fractional coordinates."""
 
 

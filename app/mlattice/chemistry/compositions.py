@@ -12,19 +12,19 @@ if TYPE_CHECKING:
     from pymatgen.core import Composition
 
 
-def is_composition(value: object) -> "TypeGuard[Composition]":
+def is_composition(value: object) -> TypeGuard[Composition]:
     """Whether `value` is one. Whoever holds one has imported pymatgen, so this never does."""
     module = sys.modules.get("pymatgen.core.composition")
     return module is not None and isinstance(value, getattr(module, "Composition", ()))
 
 
-def text_of(composition: "Composition") -> str:
+def text_of(composition: Composition) -> str:
     """The composition as it would be typed, such as LiFePO4."""
     counts = _counts(composition)
     return write_symbols(counts, counts.values())
 
 
-def from_composition(composition: "Composition") -> Formula:
+def from_composition(composition: Composition) -> Formula:
     """The composition's formula, or its refusal."""
     counts = _counts(composition)
     for symbol, count in counts.items():

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _BLAS = "scipy.linalg.cython_blas"
 
 
-def load(models: Path | None) -> "Predictor":
+def load(models: Path | None) -> Predictor:
     """What `Predictor.load` gives. The files unpack while Numba is imported and starts."""
     with ThreadPoolExecutor(1) as pool, _without_blas():
         stored = pool.submit(archives.read, models)

@@ -10,7 +10,7 @@ from mlattice.cli.running import say
 from mlattice.errors import MlatticeError, RefusalError
 from mlattice.exports.codes import CODES
 
-_PredictMany = Callable[[list[dict[str, Any]]], list[Any]]
+type _PredictMany = Callable[[list[dict[str, Any]]], list[Any]]
 _ROWS = [
     *[(edge, edge, "Å", 3) for edge in "abc"],
     *[(name, sign, "°", 2) for name, sign in (("alpha", "α"), ("beta", "β"), ("gamma", "γ"))],

@@ -48,7 +48,7 @@ def _connected(url: str) -> Iterator[httpx.Client]:
         raise MlatticeError(
             f"Cannot reach a service at {url}: {error}. Is `mlattice serve` running there?"
         ) from None
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise MlatticeError(f"{url} does not answer like an mlattice service.") from None
 
 

@@ -15,7 +15,7 @@ from mlattice.exports.codes import Code, Seed
 from mlattice.schemas import Prediction, PredictRequest
 from mlattice.structures.contacts import radius_of
 
-Answer = Callable[[dict[str, Any]], Prediction]
+type Answer = Callable[[dict[str, Any]], Prediction]
 """Gives the reply to a request or raises `RefusalError`, from this process or from a service."""
 
 _CLOSEST = 0.65

@@ -3,18 +3,15 @@
 docs/model-format.md describes the format.
 """
 
-import gc
 import hashlib
 import io
 import json
 import os
 import struct
 import zipfile
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from zlib_ng import zlib_ng
@@ -24,7 +21,7 @@ from mlattice.errors import MlatticeError, ModelError
 from mlattice.model.versions import MANIFEST, find_version
 from mlattice.tables.writing import draft_of
 
-Arrays: TypeAlias = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 FORMAT_VERSION = 2
 _IN_WHEEL = Path(__file__).parents[2] / "mlattice_models"
@@ -55,23 +52,8 @@ def read(folder: Path | None = None) -> Stored:
     def unpack(name: str) -> Arrays:
         return _read_arrays(folder / f"{name}.npz", manifest["files"])
 
-    with _without_collection(), ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(2) as pool:
         return Stored(folder, manifest, dict(zip(names, pool.map(unpack, names), strict=True)))
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """`np.load` parses Python, which can fail if a collection lets another thread parse too.
-
-    That is CPython's gh-106905, in some releases of 3.11 and 3.12.
-    """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def read_manifest(folder: Path | None = None) -> dict[str, Any]:

@@ -49,12 +49,12 @@ class Queries(NamedTuple):
     slots: np.ndarray  # (n, slot): the atomic number in each of the record's slots
     searches: np.ndarray  # (n, field) of `forest.Search`
 
-    def take(self, rows: Sequence[int] | np.ndarray) -> "Queries":
+    def take(self, rows: Sequence[int] | np.ndarray) -> Queries:
         """These queries alone, in this order."""
         index = np.asarray(rows)
         return Queries(self.contents.take(index), *(one.take(index, axis=0) for one in self[1:]))
 
-    def asking(self, searches: np.ndarray) -> "Queries":
+    def asking(self, searches: np.ndarray) -> Queries:
         """The same contents with other searches. Their records change to match, in place."""
         first = searches[:, FIRST_GROUP]
         self.cells["measured"] = searches[:, IS_MEASURED]

@@ -90,7 +90,7 @@ class Contents(NamedTuple):
         counts = [(formula.counts + _PADDING)[:width] for formula in formulas]
         return cls(np.array(numbers), np.array(counts, float) * np.array(multiples)[:, None])
 
-    def take(self, rows: np.ndarray) -> "Contents":
+    def take(self, rows: np.ndarray) -> Contents:
         """These rows alone."""
         return Contents(self.numbers[rows], self.counts[rows])
 

@@ -5,14 +5,14 @@ the network's sizes these loops are as fast.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numba.extending import overload
 
 from mlattice.jit import compiled
 
-Array: TypeAlias = Any
+type Array = Any
 _LINE = 16  # numbers in a cache line
 _u = np.uint64  # an index that cannot be negative needs no check for wrapping round
 

@@ -56,7 +56,7 @@ class Labels(NamedTuple):
     chances: np.ndarray  # (n, k): that its label is right, to be summed over like labels
     recalled: np.ndarray  # (n, k): whether it is a phase of this very composition
 
-    def joined_by(self, others: np.ndarray) -> "Labels":
+    def joined_by(self, others: np.ndarray) -> Labels:
         """With one more label each: (n, 3) of its group, z and share. Recall outweighs it."""
         groups, zs, shares = np.hsplit(others, 3)
         shares = shares * ~self.recalled.any(axis=1, keepdims=True)

@@ -11,8 +11,6 @@ from typing import (
     Self,
     SupportsFloat,
     SupportsIndex,
-    TypeAlias,
-    TypeVar,
 )
 
 from mlattice.chemistry.elements import SYMBOL
@@ -44,10 +42,12 @@ from mlattice.schemas import (
 if TYPE_CHECKING:
     from pymatgen.core import Composition, Structure
 
-Target: TypeAlias = Literal["measured", "dft"]
-Request: TypeAlias = "str | Composition | Mapping[str, Any] | CrystalRequest"
+type Target = Literal["measured", "dft"]
+# Aliases are lazy, so that `inspect.signature` works although pymatgen is not imported.
+type FormulaLike = str | Composition
+type Structures = list[Structure]
+type Request = FormulaLike | Mapping[str, Any] | CrystalRequest
 """A formula alone, or the arguments of `Predictor.predict` by name."""
-Reply = TypeVar("Reply")
 
 CHUNK = 512
 """The most requests of a batch that go through the steps together."""
@@ -94,7 +94,7 @@ class Predictor:
 
     def predict(
         self,
-        formula: "str | Composition",
+        formula: FormulaLike,
         *,
         crystal_system: str | None = None,
         space_group: SupportsIndex | str | None = None,
@@ -162,14 +162,14 @@ class Predictor:
 
     def structures(
         self,
-        formula: "str | Composition",
+        formula: FormulaLike,
         *,
         count: SupportsIndex = 5,
         crystal_system: str | None = None,
         space_group: SupportsIndex | str | None = None,
         z: SupportsIndex | Literal["auto"] | None = None,
         target: Target | None = None,
-    ) -> list["Structure"]:
+    ) -> Structures:
         """Up to `count` (at most 50) starting structures, most probable first, for pymatgen.
 
         The other arguments are those of `predict`. Each structure's `properties` hold its
@@ -207,7 +207,7 @@ class Predictor:
             raise refusals[0]
         return queries, reduced
 
-    def _answer_together(
+    def _answer_together[Reply](
         self,
         requests: list[Request],
         kind: type[CrystalRequest],

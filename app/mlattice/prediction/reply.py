@@ -200,7 +200,7 @@ def write_structures(query: Query, found: list[FoundStructure], model: Model) ->
     }
 
 
-def to_pymatgen(found: FoundStructure) -> "pymatgen.core.Structure":
+def to_pymatgen(found: FoundStructure) -> pymatgen.core.Structure:
     """The structure, with its `probability` and `space_group` among its properties."""
     structure = found.crystal.to_pymatgen()
     structure.properties = {"probability": found.cell.chance, "space_group": found.cell.group}

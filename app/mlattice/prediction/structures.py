@@ -71,7 +71,7 @@ class _Vote:
     chance: float
 
 
-_Voted = tuple[tuple[int, ...], list[_Vote]]
+type _Voted = tuple[tuple[int, ...], list[_Vote]]
 """A structure's key, and the ways to it, the likeliest first."""
 
 

@@ -9,7 +9,7 @@ from mlattice.crystal.systems import MEASURES, PARAMETERS
 from mlattice.tables.header import column_key
 from mlattice.tables.reading import is_missing
 
-Reply = Mapping[str, Any]
+type Reply = Mapping[str, Any]
 
 
 class Added(NamedTuple):

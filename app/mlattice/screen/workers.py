@@ -16,7 +16,7 @@ from typing import Any
 from mlattice.errors import MlatticeError
 from mlattice.screen.chunks import Job, Screened, predictor_for, screen_chunk
 
-Chunks = Iterator[list[list[Any]]]
+type Chunks = Iterator[list[list[Any]]]
 
 
 def _in_order(
@@ -47,7 +47,7 @@ def _follow_parent() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def on_this_machine(job: Job, chunks: Chunks, workers: int) -> Generator[Screened, None, None]:
+def on_this_machine(job: Job, chunks: Chunks, workers: int) -> Generator[Screened]:
     """Screen on `workers` processes; or in this one, if that is all the input needs."""
     first = list(islice(chunks, 3))
     chunks = chain(first, chunks)
@@ -73,7 +73,7 @@ def _screen_packed(packed: bytes) -> Screened:
     return screen_chunk(*pickle.loads(packed))  # noqa: S301 - from our own client
 
 
-def on_cluster(job: Job, chunks: Chunks, address: str) -> Generator[Screened, None, None]:
+def on_cluster(job: Job, chunks: Chunks, address: str) -> Generator[Screened]:
     """Screen on a Dask cluster, which runs a dead worker's chunks again on the others."""
     from distributed import Client, KilledWorker
 

@@ -15,7 +15,7 @@ from mlattice.structures.geometry import expand, lattice_of, metric_of
 if TYPE_CHECKING:
     from pymatgen.core import Structure
 
-Species = Mapping[str, float]
+type Species = Mapping[str, float]
 """The occupancy of each element on a site, by symbol. They add up to at most 1."""
 
 
@@ -64,7 +64,7 @@ class Crystal:
         orbits, positions = expand(self.space_group, self.orbits.positions[::-1])
         return self.orbits.roles[::-1][orbits], positions
 
-    def to_pymatgen(self) -> "Structure":
+    def to_pymatgen(self) -> Structure:
         """Every atom of the cell, as a pymatgen Structure."""
         from pymatgen.core import Structure
 

@@ -37,7 +37,7 @@ def read_excel(stream: IO[bytes], wanted: Wanted, chosen: str | None, stack: Exi
     """The sheet named `chosen`, or else the first visible one that has a header."""
     try:
         sheets = stack.enter_context(closing(_load(stream))).worksheets
-    except (KeyError, OSError):
+    except KeyError, OSError:
         raise MlatticeError(f"{wanted.name} is not an .xlsx workbook: save it as one.") from None
 
     def rows(sheet: Any) -> Iterator[Row]:
@@ -117,7 +117,7 @@ def check_replaceable(path: Path) -> None:
     try:
         with path.open("rb") as stream, closing(_load(stream)) as book:
             others = [title for title in book.sheetnames if title != _OUR_SHEET]
-    except (KeyError, ValueError, SyntaxError, zipfile.BadZipFile):
+    except KeyError, ValueError, SyntaxError, zipfile.BadZipFile:
         raise MlatticeError(f"{path} exists and cannot be read: name a new file.") from None
     if others:
         raise MlatticeError(

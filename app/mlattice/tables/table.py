@@ -6,7 +6,7 @@ from typing import Any
 
 from mlattice.tables.decoding import Lines
 
-Row = tuple[int, list[Any]]
+type Row = tuple[int, list[Any]]
 """A line number and its cells."""
 
 

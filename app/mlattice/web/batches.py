@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from fastapi import HTTPException, Request, Response
@@ -20,8 +20,6 @@ _TOGETHER, _WITH_CANDIDATES = 1000, 32
 """The most items in a turn. With candidates, one may cost twenty times as much as those before."""
 _LOOP_ROUNDS = 10  # in which a request that has arrived is read, gathered and answered
 _PIECE_BYTES = 64 * 1024
-Item = TypeVar("Item")
-Part = TypeVar("Part")
 
 
 async def hold_slot(request: Request) -> AsyncIterator[None]:
@@ -33,7 +31,7 @@ async def hold_slot(request: Request) -> AsyncIterator[None]:
         yield
 
 
-async def in_turns(
+async def in_turns[Item, Part](
     work: Callable[[list[Item]], Part], items: list[Item], request: Request, most: int = _TOGETHER
 ) -> Sequence[Part]:
     """`work` on up to `most` items at a time, between other requests, until the client leaves.

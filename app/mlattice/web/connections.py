@@ -27,7 +27,7 @@ class TimedProtocol(HttpToolsProtocol):
         super().connection_made(transport)
         self._expect("headers")
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         """Bytes that start no request are half its headers, or the rest of a refused body."""
         super().data_received(data)
         if self.cycle is None or self.cycle.response_complete:

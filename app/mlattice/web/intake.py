@@ -39,7 +39,7 @@ class _LimitedRequest(Request):
                     body += chunk
                     if len(body) > MAX_BODY_BYTES:
                         raise HTTPException(413, TOO_LARGE)
-        except (TimeoutError, ClientDisconnect):
+        except TimeoutError, ClientDisconnect:
             raise HTTPException(408, TOO_SLOW, {"Connection": "close"}) from None
         return bytes(body)
 

@@ -1,9 +1,8 @@
 """The replies that only the service gives. Those of the predictor are in `mlattice.schemas`."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 from pydantic import Field
-from typing_extensions import TypedDict
 
 from mlattice.web import batches, intake, keys
 

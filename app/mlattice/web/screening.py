@@ -5,7 +5,7 @@ Files are read and written in another process. There they delay no request, and 
 
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import anyio.to_process
 import orjson
@@ -27,7 +27,6 @@ FILE_TYPES = {
 }
 _ADDED_NAMES = [column.name for column in ADDED]
 _FOR_EACH_ROW = "As for /predict, in each row that does not give its own."
-Result = TypeVar("Result")
 
 
 class Options(BaseModel):
@@ -67,7 +66,7 @@ async def answer(
     return PacedResponse(reply, media_type="application/json")
 
 
-async def _apart(work: Callable[..., Result], *arguments: Any) -> Result:
+async def _apart[Result](work: Callable[..., Result], *arguments: Any) -> Result:
     try:
         with anyio.fail_after(MAX_TABLE_SECONDS):
             return await anyio.to_process.run_sync(work, *arguments, cancellable=True)

@@ -91,7 +91,7 @@ class Shortcut:
             async with asyncio.timeout(_PATIENCE_SECONDS):
                 first = await receive()
             fields = orjson.loads(first.get("body", b""))
-        except (TimeoutError, orjson.JSONDecodeError):
+        except TimeoutError, orjson.JSONDecodeError:
             pass
         else:
             if type(fields) is dict and not first.get("more_body"):

@@ -138,7 +138,7 @@ def _batches(
             for own in (odds * (folds[rows] == fold) for fold in range(len(excesses)))
         ]
         for chosen in zip(*draws, strict=True):
-            yield from map(batch, chosen, range(len(excesses)))
+            yield from map(batch, chosen, range(len(excesses)), strict=True)
 
 
 def _parameters(values: Array) -> Array:

@@ -49,7 +49,7 @@ class Batch(NamedTuple):
     answers: Any
 
 
-Loss = Callable[[Network, Outputs, Batch], Array]
+type Loss = Callable[[Network, Outputs, Batch], Array]
 
 
 def stacked(parts: Sequence[Any]) -> Any:

@@ -39,7 +39,7 @@ class Records(NamedTuple):
     features: np.ndarray
     cells: np.ndarray
 
-    def take(self, rows: np.ndarray) -> "Records":
+    def take(self, rows: np.ndarray) -> Records:
         """These rows alone, in this order."""
         contents = Contents(*(values[rows] for values in self.contents))
         return Records(self.table.iloc[rows], contents, self.features[rows], self.cells[rows])

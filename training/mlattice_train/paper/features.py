@@ -11,7 +11,7 @@ from joblib import Memory, Parallel, delayed
 from pymatgen.core import Composition
 from tqdm import tqdm
 
-Counts = tuple[tuple[str, float], ...]
+type Counts = tuple[tuple[str, float], ...]
 """(element symbol, atoms in the cell) pairs, sorted by symbol."""
 
 ATOM_COUNTS = ["total atoms", "largest count", "smallest count", "mean count", "count variance"]

@@ -14,7 +14,7 @@ from mlattice_train.paper.trials import Outcome
 from mlattice_train.scoring import Scores, cell_errors
 
 METHODS = ("recipe", "mlattice")
-Splits = dict[str, list[Comparison]]
+type Splits = dict[str, list[Comparison]]
 _SIGNS = {"alpha": "α", "beta": "β", "gamma": "γ", "volume": "V"}
 _OVERALL = {
     "median_edge_error_percent": "Median edge error, %",

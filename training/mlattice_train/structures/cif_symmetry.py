@@ -68,7 +68,7 @@ def symmetries_of(statement: Statement) -> tuple[list[Symmetry], list[str]]:
     if statement.hall and not found:
         try:
             add(statement.hall, as_arrays(list(gemmi.symops_from_hall(statement.hall))))
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             problems.append(f"{statement.hall[:40]!r} is not a Hall symbol")
     for settings in named:
         group = settings[0].group

@@ -61,7 +61,7 @@ def blocks_of(text: str) -> Iterator[cif.Block | str]:
     text = _DOTTED_TAG.sub(r"\1_", text.encode("ascii", "replace").decode())
     try:
         blocks: list[cif.Block | str] = list(cif.read_string(text, check_level=0))
-    except (ValueError, RuntimeError):
+    except ValueError, RuntimeError:
         blocks = list(_blocks_apart(text))
     for block in blocks:
         if isinstance(block, str) or _values(block, _CELL_TAGS[0], "_atom_site_fract_x"):

@@ -16,7 +16,7 @@ from mlattice.limits import MAX_ATOMS
 from mlattice_train.symmetry import find_symmetry, parameters_of
 from mlattice_train.tables.sites import write_sites
 
-Contents = dict[int, float]
+type Contents = dict[int, float]
 """How many atoms of each atomic number."""
 
 RELAXED_TOLERANCE, ANGLE_TOLERANCE = 0.1, 5

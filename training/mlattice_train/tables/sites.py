@@ -30,7 +30,7 @@ def parse_sites(text: str) -> np.ndarray:
     try:
         sites = [(NUMBER[symbol], int(count), x, y, z) for symbol, count, x, y, z in orbits]
         return np.array(sites, np.float64).reshape(-1, 5)
-    except (KeyError, ValueError, OverflowError):
+    except KeyError, ValueError, OverflowError:
         raise RefusalError("each site must read like 'Cl 4 0.5 0.5 0.5'") from None
 
 

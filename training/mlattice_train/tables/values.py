@@ -9,7 +9,7 @@ from unicodedata import normalize
 from mlattice.errors import RefusalError
 from mlattice.tables.reading import is_missing
 
-Row = Mapping[str, Any]
+type Row = Mapping[str, Any]
 """A row's values by column name."""
 
 _UNCERTAINTY = re.compile(r"\s*(\(\s*[0-9.]+\s*\)|(±|\+/?-)\s*[0-9.]+)")
@@ -30,7 +30,7 @@ def number(row: Row, name: str) -> float:
         return math.nan
     try:
         found = float(value)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         try:
             found = float(_UNIT.sub("", _UNCERTAINTY.sub("", _plain(value), count=1)))
         except ValueError:
