@@ -58,6 +58,13 @@ def test_a_solution_keeps_the_phase_that_its_ends_share(predictor, formula, grou
     assert predictor.predict_many(["KF", formula])[1]["predicted_space_group"] == group
 
 
+@pytest.mark.parametrize("formula", ["Ni0.99O", "Ni0.92O", "NiO0.9", "Ni0.98Li0.02O"])
+@pytest.mark.parametrize("group", [None, 225])
+def test_a_few_vacancies_or_dopants_do_not_multiply_the_hosts_cell(predictor, formula, group):
+    cell = predictor.predict(formula, space_group=group)
+    assert (cell["z"], cell["a"]) == (4, pytest.approx(4.17, rel=0.02))
+
+
 @pytest.mark.parametrize("fields", [{"crystal_system": "hexagonal"}, {"z": 4}])
 def test_the_phase_of_the_ends_gives_way_to_the_request(predictor, fields):
     cell = predictor.predict("Si0.45Ge0.55", **fields, top_k=5)

@@ -57,12 +57,15 @@ class Labels(NamedTuple):
     recalled: np.ndarray  # (n, k): whether it is a phase of this very composition
 
     def joined_by(self, others: np.ndarray) -> Labels:
-        """With one more label each: (n, 3) of its group, z and share. Recall outweighs it."""
-        groups, zs, shares = np.hsplit(others, 3)
-        shares = shares * ~self.recalled.any(axis=1, keepdims=True)
+        """With one more label each: (n, 4) of its group, z, share and whether it is a host.
+
+        A host takes the votes for its supercells in its own group. Recall outweighs both.
+        """
+        groups, zs, shares, is_host = np.hsplit(others * ~self.recalled.any(axis=1)[:, None], 4)
+        is_supercell = (EITHER_HAND[self.groups] == groups * is_host) & (self.zs > zs)
         return Labels(
             np.c_[self.groups, groups].astype(self.groups.dtype),
-            np.c_[self.zs, zs * (shares > 0)],
+            np.c_[np.where(is_supercell, zs, self.zs), zs * (shares > 0)],
             np.c_[self.chances * (1 - shares), shares].astype(self.chances.dtype),
             np.c_[self.recalled, np.zeros(len(zs), bool)],
         )

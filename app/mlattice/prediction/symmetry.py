@@ -76,11 +76,11 @@ def infer_symmetries(
 
 
 def _phases_of_ends(queries: Sequence[Query], reduced: Queries, model: Model) -> np.ndarray | None:
-    """(n, 3): each query's `SharedPhase` if that obeys it, or zeros. None if no query has one."""
+    """(n, 4): each query's `SharedPhase` if that obeys it, or zeros. None if no query has one."""
     phases = shared_phases(queries, model)
     if not phases:
         return None
-    rows = np.zeros((len(queries), 3))
+    rows = np.zeros((len(queries), 4))
     for i, phase in phases.items():
         search = _search(queries[i])
         if (
