@@ -88,21 +88,29 @@ def _read_arrays(path: Path, checksums: dict[str, str]) -> Arrays:
         raise ModelError(f"{path} is damaged: its checksum differs from the manifest's.")
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            arrays = {Path(one.filename).stem: _array(content, one) for one in archive.infolist()}
-        if "slots" in arrays:
-            planes = arrays["slots"].transpose(1, 0, 2)
-            arrays["slots"] = np.stack(list(planes), axis=2).view("<i8")[:, :, 0]
+            views = {Path(one.filename).stem: _view(content, one) for one in archive.infolist()}
+        return {
+            name: _from_planes(view) if name == "slots" else view.copy()
+            for name, view in views.items()
+        }
     except Exception as error:  # noqa: BLE001 - each of four libraries has its own
         raise ModelError(f"{path} is damaged: {error}.") from None
-    return arrays
 
 
-def _array(content: bytes, member: zipfile.ZipInfo) -> np.ndarray:
-    """Inflating is most of a command's start, and zlib-ng takes half the time of `zipfile`."""
+def _view(content: bytes, member: zipfile.ZipInfo) -> np.ndarray:
+    """A read-only array. Unpacking is most of a command's start, and `np.load` is far slower."""
     start = member.header_offset + _ZIP_HEADER.size
     start += sum(_ZIP_HEADER.unpack_from(content, member.header_offset))
     deflated = memoryview(content)[start : start + member.compress_size]
-    return np.load(io.BytesIO(zlib_ng.decompress(deflated, -zlib_ng.MAX_WBITS, member.file_size)))
+    file = io.BytesIO(zlib_ng.decompress(deflated, -zlib_ng.MAX_WBITS, member.file_size))
+    np.lib.format.read_magic(file)
+    shape, is_fortran, kind = np.lib.format.read_array_header_1_0(file)
+    values = np.frombuffer(file.getvalue(), kind, offset=file.tell())
+    return values.reshape(shape, order="F" if is_fortran else "C")
+
+
+def _from_planes(planes: np.ndarray) -> np.ndarray:
+    return planes.transpose(0, 2, 1).copy().view("<i8")[:, :, 0]
 
 
 def _pack(arrays: Arrays) -> bytes:

@@ -13,11 +13,13 @@ from typing import (
     SupportsIndex,
 )
 
+import numpy as np
+
 from mlattice.chemistry.elements import SYMBOL
-from mlattice.crystal import wyckoff
 from mlattice.crystal.systems import SYSTEM_NAMES
 from mlattice.model import store
 from mlattice.model.comparison import Queries
+from mlattice.model.matrices import aligned
 from mlattice.model.model import Model
 from mlattice.prediction.query import Query
 from mlattice.prediction.recognition import read_queries
@@ -56,7 +58,7 @@ _FEWEST_FOR_THREADS = 100
 
 def start_numba() -> None:
     """Numba's first call is slow, so it is best made while a model's files unpack."""
-    wyckoff.fits(1, [1], 1)
+    aligned(np.zeros(1))
 
 
 class Predictor:
