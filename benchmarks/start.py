@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-_LATER_RUNS = 15
+_LATER_RUNS = 31
 
 
 def _seconds(*command: object, folder: Path) -> float:
