@@ -98,7 +98,10 @@ def _read_arrays(path: Path, checksums: dict[str, str]) -> Arrays:
 
 
 def _view(content: bytes, member: zipfile.ZipInfo) -> np.ndarray:
-    """A read-only array. Unpacking is most of a command's start, and `np.load` is far slower."""
+    """A read-only array. Unpacking is most of a command's start, and `np.load` is far slower.
+
+    zlib-ng inflates in half the time of `zipfile`, and a view spares a copy.
+    """
     start = member.header_offset + _ZIP_HEADER.size
     start += sum(_ZIP_HEADER.unpack_from(content, member.header_offset))
     deflated = memoryview(content)[start : start + member.compress_size]
