@@ -24,6 +24,8 @@ from mlattice.model.matrices import Array
 from mlattice.model.network import Layout, Network, Outputs
 
 BATCH = 256
+_PARTS = 4
+"""Of a batch. A whole one needs over 32 MB, which glibc would map and fault in at every step."""
 _PEAK_RATE, _WEIGHT_DECAY = 0.008, 0.15
 # A network soon learns its training compounds by heart. So each step drops some neighbours, and
 # some of the inputs of the layers that see a cell's contents.
@@ -113,7 +115,9 @@ def train(
     def step(
         learned: dict[str, Array], state: Any, batch: Batch, kept: Any
     ) -> tuple[Any, Any, Array]:
-        value, gradient = jax.value_and_grad(total_loss)(learned, batch, kept)
+        parts = jax.tree.map(lambda array: array.reshape(_PARTS, -1, *array.shape[1:]), batch)
+        each = jax.lax.map(lambda part: jax.value_and_grad(total_loss)(learned, part, kept), parts)
+        value, gradient = jax.tree.map(lambda array: array.mean(axis=0), each)
         updates, state = optimizer.update(gradient, state, learned)
         return optax.apply_updates(learned, updates), state, value
 
