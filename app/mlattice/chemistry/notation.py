@@ -55,6 +55,7 @@ DOTTED_ADDUCT = re.compile(
     r"(?:(?<=[A-Za-z)\]}])|(?<=[1-9])|(?<=[1-9]0))\.(?=[0-9][0-9.]*\(?(?:[HD]2O|NH3)\)?(?:$|[.*]))"
     r"|(?:(?<=O)|(?<=O[1-9]))\.(?=[1-9][0-9]?[A-Z][a-z]?[0-9]?O[0-9]?(?:$|[.*][0-9]*[A-Z]))"
 )
+_BRACED = re.compile(r"\{([^{}]+)\}")  # what \ce{…} leaves
 _BAD_NUMBER = re.compile(r"\.[0-9]*\.|\.(?![0-9A-Z(\[{])|[(\[{][0-9.]")
 
 
@@ -62,6 +63,8 @@ def normalize(text: str, notes: list[str]) -> str:
     """Plain ASCII symbols, counts and brackets. A guess adds a sentence to `notes`."""
     check_lines(text)
     text = _to_ascii(text).rstrip(",; ")
+    if match := _BRACED.fullmatch(text):
+        text = match[1].strip()
     if not text:
         raise RefusalError("The formula is empty: write one such as NaCl.")
     check_separators(text)
@@ -141,8 +144,6 @@ def _check_brackets(text: str) -> None:
 
 def _join_parts(text: str) -> str:
     """`MgSO4*7H2O` becomes `(MgSO4)(H2O)7`."""
-    if text[0] == "{" and text[-1] == "}" and text.count("{") == 1:  # what \ce{…} leaves
-        text = text[1:-1]
     parts = _PARTS.split(text)
     joined = ""
     for part in parts:
@@ -153,6 +154,7 @@ def _join_parts(text: str) -> str:
             raise RefusalError(
                 f"A formula cannot start with a number: send {body}, and z for the cell's size."
             )
-        _check_brackets(body)
+        if sum(map(body.count, "([{")) != sum(map(body.count, ")]}")):
+            raise RefusalError("A dot must stand outside all brackets, as in CuSO4·5H2O.")
         joined += f"({body}){coefficient}" if len(parts) > 1 else body
     return joined
